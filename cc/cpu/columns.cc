@@ -34,8 +34,10 @@ void Encode(const Machine& machine, const ColumnsJob& job) {
                    for (int i = 0; i < n; ++i) {
                      const int64_t in_row = starts[column] + classes[i];
                      const uint64_t at = origin + in_row;
-                     hot[num_hot] = at;
-                     num_hot += (in_row < starts[column + 1]) & (at < count);
+                     hot[num_hot] = OffsetOrNowhere(
+                         (in_row < starts[column + 1]) & (at < count), at);
+                     // Any number of columns may be empty; they take no entry.
+                     num_hot += starts[column] < starts[column + 1];
                      if (++column == columns) {
                        column = 0;
                        origin += width;

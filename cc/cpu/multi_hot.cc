@@ -15,6 +15,9 @@ namespace {
 // Marking an id takes about as long as writing this many bytes.
 constexpr int kBytesPerId = 32;
 
+// float32 holds every integer up to this one.
+constexpr int64_t kExactFloats = 1 << 24;
+
 // Adds bags to rows that are already zero. One for each thread.
 template <typename Word>
 class BagWriter {
@@ -25,12 +28,18 @@ class BagWriter {
   // `out` holds rows [row, row + count).
   void Add(int64_t row, int64_t count, char* out) {
     const int64_t last_id = Start(row + count);
+    const Word one = ToWord<Word>(ToValue(1, job_.type));
     for (int64_t r = row; r < row + count; ++r) {
       const int64_t first = Start(r), last = Start(r + 1);
-      if (job_.counts) {
+      if (job_.counts && !job_.weights && job_.type == Type::kFloat &&
+          last - first <= kExactFloats) {
+        // The usual kind of count needs no table, which takes twice as long.
+        ForEachClass(first, last, last_id, [=](int64_t, uint64_t label) {
+          reinterpret_cast<float*>(out)[label] += 1;
+        });
+      } else if (job_.counts) {
         Count(first, last, last_id, out);
       } else {
-        const Word one = ToWord<Word>(ToValue(1, job_.type));
         ForEachClass(first, last, last_id, [=](int64_t, uint64_t label) {
           memcpy(out + label * sizeof(Word), &one, sizeof(Word));
         });
@@ -102,10 +111,6 @@ class BagWriter {
   int64_t batch_begin_ = 0, batch_end_ = 0;
   uint32_t scratch_[kDecodeBatch];
 };
-
-void Clear(const Canvas& canvas) {
-  PokeTiles(canvas, 0, [](int64_t, int, uint16_t* hot) { return *hot = 0; });
-}
 
 }  // namespace
 

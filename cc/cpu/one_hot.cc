@@ -9,17 +9,18 @@ namespace tf_onehot::cpu {
 namespace {
 
 // Poking rereads a block's ids for each of its tiles, which shows from here on.
-constexpr int kLongSuffix = 64;
+constexpr int kLongSuffix = 192;
+// From this many output bytes for each id, a cache miss for each hardly shows.
+constexpr int kSparseBytesPerId = 768;
 // Classes that share one set of keys.
 constexpr int kSlab = 128;
 
-// A compare costs the same for any run up to a vector, so a short run pays only
-// while pokes would be dense.
+// A block takes a run for each class or a poke for each id, and a poke costs
+// about as much as two vectors of a run.
 bool SuitsCompare(const OneHotJob& job) {
-  const int64_t run = job.suffix * job.size;
   return job.suffix >= kLongSuffix ||
-         (run >= 4 * job.depth && job.suffix > 1 &&
-          job.depth * job.size <= kDenseBytesPerId);
+         job.depth * CeilDiv(job.suffix * job.size, kVectorBytes) <=
+             2 * job.suffix;
 }
 
 // Compares a span of ids with each class of a slab in turn. A tile is several
@@ -29,9 +30,10 @@ void CompareRuns(const Canvas& canvas, const OneHotJob& job) {
   const int64_t spans = CeilDiv(job.suffix, per_tile);
   const int span =
       spans == 1 ? job.suffix : CeilDiv(CeilDiv(job.suffix, spans), 64) * 64;
-  const int slab = std::min<int64_t>(job.depth, kSlab);
+  const int most = std::min<int64_t>(job.depth, kSlab);
+  const int planes = spans == 1 ? std::min(most, per_tile / span) : 1;
+  const int slab = job.depth <= kSlab ? most : most / planes * planes;
   const int64_t slabs = CeilDiv(job.depth, slab);
-  const int planes = spans == 1 ? std::min(slab, per_tile / span) : 1;
   const int blocks =
       spans == 1 && planes == job.depth ? per_tile / (planes * span) : 1;
 
@@ -52,14 +54,25 @@ void CompareRuns(const Canvas& canvas, const OneHotJob& job) {
           for (int key = 0; key < num_keys; key += planes) {
             const int num_planes = std::min(planes, num_keys - key);
             writer.Write((p * job.depth + base + key) * job.suffix + s,
-                         num_blocks * num_planes * run, [&](char* out) {
+                         num_blocks * num_planes * run,
+                         [&](char* out) {
                            canvas.simd.compare(keys, num_blocks, key,
                                                num_planes, run * job.size,
                                                canvas.paint, out);
-                         });
+                         },
+                         /*spills=*/run * job.size % kVectorBytes != 0);
           }
         }
       });
+}
+
+// With no suffix, offsets fit in 32 bits and the loop vectorises.
+void LocateInRows(const uint32_t* classes, int n, uint32_t origin,
+                  uint32_t depth, uint32_t count, uint16_t* hot) {
+  for (int i = 0; i < n; ++i, origin += depth) {
+    const uint32_t at = origin + classes[i];
+    hot[i] = OffsetOrNowhere((classes[i] < depth) & (at < count), at);
+  }
 }
 
 void PokeBlocks(const Canvas& canvas, const OneHotJob& job, int64_t from) {
@@ -68,21 +81,54 @@ void PokeBlocks(const Canvas& canvas, const OneHotJob& job, int64_t from) {
     const int64_t first = begin / block, last = (begin + count - 1) / block;
     uint64_t origin = first * block - begin;  // Wraps; sums with it wrap back.
     uint64_t s = 0;
-    int num_hot = 0;
-    ForEachBatch(canvas.simd, job.ids, first * suffix,
-                 (last - first + 1) * suffix,
+    const int num_ids = (last - first + 1) * suffix;
+    ForEachBatch(canvas.simd, job.ids, first * suffix, num_ids,
                  [&](const uint32_t* classes, int n) {
-                   for (int i = 0; i < n; ++i) {
-                     const uint64_t at = origin + classes[i] * suffix + s;
-                     hot[num_hot] = at;
-                     num_hot += (classes[i] < depth) & (at < count);
-                     if (++s == suffix) {
-                       s = 0;
-                       origin += block;
+                   if (suffix == 1) {
+                     LocateInRows(classes, n, origin, depth, count, hot);
+                     origin += n * depth;
+                   } else {
+                     for (int i = 0; i < n; ++i) {
+                       const uint64_t at = origin + classes[i] * suffix + s;
+                       hot[i] = OffsetOrNowhere(
+                           (classes[i] < depth) & (at < count), at);
+                       if (++s == suffix) {
+                         s = 0;
+                         origin += block;
+                       }
                      }
                    }
+                   hot += n;
                  });
-    return num_hot;
+    return num_ids;
+  });
+}
+
+// For a long suffix with few ids in any tile: clears all, then sets each id.
+void ClearAndScatter(const Canvas& canvas, const OneHotJob& job) {
+  constexpr int kBytesPerMiss = 256;  // What could be written in the same time.
+  Clear(canvas);
+  WithWord(job.size, [&](auto word) {
+    word = ToWord<decltype(word)>(canvas.paint.on);
+    const auto scatter = [&](int64_t first, int64_t last) {
+      int64_t s = first % job.suffix, origin = (first - s) * job.depth;
+      ForEachBatch(
+          canvas.simd, job.ids, first, last - first,
+          [&](const uint32_t* classes, int n) {
+            for (int i = 0; i < n; ++i) {
+              if (classes[i] < job.depth) {
+                const int64_t at = origin + classes[i] * job.suffix + s;
+                memcpy(canvas.out + at * sizeof(word), &word, sizeof(word));
+              }
+              if (++s == job.suffix) {
+                s = 0;
+                origin += job.depth * job.suffix;
+              }
+            }
+          });
+    };
+    ParallelFor(canvas.machine.threads, job.prefix * job.suffix, kBytesPerMiss,
+                scatter);
   });
 }
 
@@ -92,8 +138,11 @@ void Encode(const Machine& machine, const OneHotJob& job) {
   const int64_t block = job.depth * job.suffix;
   const Canvas canvas(machine, job.out, job.prefix * block, job.size, job.on,
                       job.off);
+  if (job.suffix > kWindow && job.depth * job.size >= kSparseBytesPerId) {
+    return ClearAndScatter(canvas, job);
+  }
   const int64_t done =
-      job.suffix > kKeysPerStep
+      job.suffix > kWindow
           ? 0
           : ShuffleBlocks(canvas, job.ids, job.suffix, block, [&](int64_t e) {
               return Cell{e % job.suffix, e / job.suffix};

@@ -63,11 +63,6 @@ TF_ONEHOT_INLINE void Broadcast(const Value& pattern, Vector& vector) {
 
 template <typename Vector>
 TF_ONEHOT_INLINE void Fill(char* out, int64_t bytes, Value pattern) {
-  const Value same = Repeat(static_cast<uint8_t>(pattern.low));
-  if (pattern.low == same.low && pattern.high == same.high) {
-    memset(out, static_cast<uint8_t>(pattern.low), bytes);
-    return;
-  }
   Vector vector;
   Broadcast(pattern, vector);
   constexpr int64_t kWidth = sizeof(Vector);
@@ -89,24 +84,24 @@ TF_ONEHOT_INLINE void Compare(const uint8_t* keys, int blocks, int first_key,
   flip ^= off;
   const Vector first = Vector{} + static_cast<uint8_t>(first_key);
   // A run's last vector spills into the next run, which then overwrites it.
-  // Only those near the end of `out` need a partial store.
-  int room = blocks * planes * run;
   for (int block = 0; block < blocks; ++block, keys += run) {
-    Vector wanted = first;
-    for (int j = 0; j < planes; ++j, wanted += 1, out += run, room -= run) {
-      const int whole = Min(run, room - kWidth + 1);
-      Vector v;
-      int b = 0;
-      for (; b < whole; b += kWidth) {
+    Vector wanted = first, head;
+    memcpy(&head, keys, kWidth);
+    if (run <= kWidth) {
+#pragma GCC unroll 2
+      for (int j = 0; j < planes; ++j, wanted += 1, out += run) {
+        const Vector v =
+            (reinterpret_cast<Vector>(head == wanted) & flip) ^ off;
+        memcpy(out, &v, kWidth);
+      }
+      continue;
+    }
+    for (int j = 0; j < planes; ++j, wanted += 1, out += run) {
+      for (int64_t b = 0; b < run; b += kWidth) {
+        Vector v;
         memcpy(&v, keys + b, kWidth);
         v = (reinterpret_cast<Vector>(v == wanted) & flip) ^ off;
         memcpy(out + b, &v, kWidth);
-      }
-      if (__builtin_expect(b < run, 0)) {
-        memcpy(&v, keys + b, kWidth);
-        const Vector last =
-            (reinterpret_cast<Vector>(v == wanted) & flip) ^ off;
-        memcpy(out + b, &last, run - b);
       }
     }
   }
@@ -133,20 +128,57 @@ TF_ONEHOT_AVX2 inline __m256i Load16Twice(const void* from) {
       _mm_loadu_si128(static_cast<const __m128i*>(from)));
 }
 
+// Compilers do not find the saturating packs, which are twice as fast.
+TF_ONEHOT_AVX2 void NarrowAvx2(const uint32_t* classes, int count,
+                               uint32_t base, int copies, uint8_t* keys) {
+  const __m256i bases = _mm256_set1_epi32(base);
+  const __m256i none = _mm256_set1_epi32(kNoKey);
+  const __m256i order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
+  int i = 0;
+  for (; copies == 1 && i + 32 <= count; i += 32) {
+    __m256i v[4];
+    for (int k = 0; k < 4; ++k) {
+      v[k] = _mm256_min_epu32(
+          _mm256_sub_epi32(Load32(classes + i + 8 * k), bases), none);
+    }
+    const __m256i packed = _mm256_packus_epi16(_mm256_packus_epi32(v[0], v[1]),
+                                               _mm256_packus_epi32(v[2], v[3]));
+    _mm256_storeu_si256(reinterpret_cast<__m256i*>(keys + i),
+                        _mm256_permutevar8x32_epi32(packed, order));
+  }
+  Narrow(classes + i, count - i, base, copies, keys + i);
+}
+
+// Each step goes through all the periods, so that it stays in registers.
+template <bool kStreams>
 TF_ONEHOT_AVX2 void Shuffle(const uint8_t* keys, const Step* steps,
                             int num_steps, int periods, int period_keys,
                             const Paint& paint, char* out) {
   const __m256i off = Load16Twice(&paint.off);
   const __m256i flip = _mm256_xor_si256(Load16Twice(&paint.on), off);
-  for (int period = 0; period < periods; ++period, keys += period_keys) {
-#pragma GCC unroll 2
-    for (int i = 0; i < num_steps; ++i, out += kVectorBytes) {
-      const Step& step = steps[i];
-      const __m256i spread = _mm256_shuffle_epi8(
-          Load16Twice(keys + step.first_key), Load32(step.source));
-      const __m256i hot = _mm256_cmpeq_epi8(spread, Load32(step.key));
-      _mm256_storeu_si256(reinterpret_cast<__m256i*>(out),
-                          _mm256_xor_si256(_mm256_and_si256(hot, flip), off));
+  for (int i = 0; i < num_steps; ++i) {
+    const Step& step = steps[i];
+    const __m256i source[] = {Load32(step.source), Load32(step.source + 32)};
+    const __m256i key[] = {Load32(step.key), Load32(step.key + 32)};
+    const int64_t first[] = {step.first_key[0], step.first_key[1],
+                             step.first_key[2], step.first_key[3]};
+    const uint8_t* from = keys;
+    __m256i* to = reinterpret_cast<__m256i*>(out + i * kStepBytes);
+    for (int n = periods; n > 0;
+         --n, from += period_keys, to += 2 * num_steps) {
+      for (int k = 0; k < 2; ++k) {
+        const __m256i windows = _mm256_loadu2_m128i(
+            reinterpret_cast<const __m128i*>(from + first[2 * k + 1]),
+            reinterpret_cast<const __m128i*>(from + first[2 * k]));
+        const __m256i hot =
+            _mm256_cmpeq_epi8(_mm256_shuffle_epi8(windows, source[k]), key[k]);
+        const __m256i v = _mm256_xor_si256(_mm256_and_si256(hot, flip), off);
+        if (kStreams) {
+          _mm256_stream_si256(to + k, v);
+        } else {
+          _mm256_storeu_si256(to + k, v);
+        }
+      }
     }
   }
 }
@@ -167,19 +199,20 @@ TF_ONEHOT_AVX2 void Stream(const char* from, int64_t bytes, char* out) {
 constexpr Simd kAvx2 = {
     "avx2",
     WithAvx2<Decode, const Ids&, int64_t, int, uint32_t*>,
-    WithAvx2<Narrow, const uint32_t*, int, uint32_t, int, uint8_t*>,
+    NarrowAvx2,
     WithAvx2<Fill<Bytes32>, char*, int64_t, Value>,
     WithAvx2<Compare<Bytes32>, const uint8_t*, int, int, int, int, const Paint&,
              char*>,
-    Shuffle,
+    Shuffle<false>,
+    Shuffle<true>,
     Stream,
     [] { _mm_sfence(); },
 };
 #endif  // __x86_64__
 
 constexpr Simd kPortable = {
-    "portable",       Decode,  Narrow,  Fill<Bytes16>,
-    Compare<Bytes16>, nullptr, nullptr, nullptr,
+    "portable", Decode,  Narrow,  Fill<Bytes16>, Compare<Bytes16>,
+    nullptr,    nullptr, nullptr, nullptr,
 };
 
 }  // namespace

@@ -19,14 +19,15 @@ struct Paint {
   Value on, off;
 };
 
-// How to make one vector of output from sixteen keys: byte b is on where
-// `keys[first_key + source[b]] == key[b]`.
-struct Step {
-  uint8_t source[kVectorBytes];
-  uint8_t key[kVectorBytes];
-  int32_t first_key;
+// How to make one cache line of output, each sixteen bytes from sixteen keys:
+// byte b is on where `keys[first_key[b / 16] + source[b]] == key[b]`.
+constexpr int kStepBytes = 64;
+constexpr int kWindow = 16;
+struct alignas(kVectorBytes) Step {
+  uint8_t source[kStepBytes];
+  uint8_t key[kStepBytes];
+  int32_t first_key[kStepBytes / kWindow];
 };
-constexpr int kKeysPerStep = 16;
 
 struct Simd {
   const char* name;
@@ -44,13 +45,17 @@ struct Simd {
   void (*fill)(char* out, int64_t bytes, Value pattern);
 
   // Writes out[block, j, b] = keys[block, b] == first_key + j ? on : off, for
-  // j < planes and b < run.
+  // j < planes and b < run. Spills up to a vector past the end.
   void (*compare)(const uint8_t* keys, int blocks, int first_key, int planes,
                   int run, const Paint& paint, char* out);
 
-  // Runs all the steps `periods` times, `period_keys` keys apart. May be null.
-  void (*shuffle)(const uint8_t* keys, const Step* steps, int num_steps,
-                  int periods, int period_keys, const Paint& paint, char* out);
+  // Runs all the steps `periods` times, `period_keys` keys apart. The second
+  // writes past the caches, to an aligned `out`. Both may be null.
+  using Shuffle = void(const uint8_t* keys, const Step* steps, int num_steps,
+                       int periods, int period_keys, const Paint& paint,
+                       char* out);
+  Shuffle* shuffle;
+  Shuffle* shuffle_and_stream;
 
   // Copies past the caches; `fence` then publishes the copies. May be null.
   void (*stream)(const char* from, int64_t bytes, char* out);

@@ -13,6 +13,12 @@ namespace tf_onehot::cpu {
 // Leaves room for keys and classes in a 32 KB first-level cache.
 constexpr int kTileBytes = 8 << 10;
 constexpr int kDecodeBatch = 1024;
+// In a list of offsets into a tile, an entry to pass over.
+constexpr uint16_t kNowhere = UINT16_MAX;
+
+inline uint16_t OffsetOrNowhere(bool is_hot, uint32_t offset) {
+  return offset | (uint32_t{is_hot} - 1);  // No branch to mispredict.
+}
 
 // The output of one job.
 struct Canvas {
@@ -57,11 +63,16 @@ class TileWriter {
   }
 
   // `draw(tile)` makes all of elements [begin, begin + count), a tile at most.
+  // If it `spills`, it may write up to a vector more.
   template <typename Draw>
-  void Write(int64_t begin, int count, Draw draw) {
+  void Write(int64_t begin, int count, Draw draw, bool spills = false) {
     char* const out = canvas_.out + begin * canvas_.size;
-    if (!canvas_.streams) return draw(out);
     const int bytes = count * canvas_.size;
+    if (!canvas_.streams) {
+      draw(spills ? staged_ : out);
+      if (spills) memcpy(out, staged_, bytes);
+      return;
+    }
     if (reinterpret_cast<uintptr_t>(out + bytes) % 64) {
       __builtin_prefetch(out + bytes - 1, 1);
     }
@@ -90,15 +101,24 @@ class TileWriter {
   void Set(char* tile, const uint16_t* at, int count, Value value) const {
     WithWord(canvas_.size, [=](auto word) {
       word = ToWord<decltype(word)>(value);
-      for (int i = 0; i < count; ++i) {
-        memcpy(tile + at[i] * sizeof(word), &word, sizeof(word));
+      char nowhere[sizeof(word)];
+      const auto address = [&](int i) {
+        return at[i] == kNowhere ? nowhere : tile + at[i] * sizeof(word);
+      };
+      // Loads go first, so that none waits for an earlier store's address.
+      int i = 0;
+      for (; i + 8 <= count; i += 8) {
+        char* to[8];
+        for (int k = 0; k < 8; ++k) to[k] = address(i + k);
+        for (int k = 0; k < 8; ++k) memcpy(to[k], &word, sizeof(word));
       }
+      for (; i < count; ++i) memcpy(address(i), &word, sizeof(word));
     });
   }
 
   const Canvas& canvas_;
   bool blank_ = false;  // `staged_` is all off.
-  alignas(64) char staged_[kTileBytes];
+  alignas(64) char staged_[kTileBytes + kVectorBytes];
 };
 
 // Calls `fn(classes, n)` on ids [first, first + count), a batch at a time.
@@ -122,21 +142,36 @@ inline void MakeKeys(const Simd& simd, const Ids& ids, int64_t first, int count,
 }
 
 // Fills and pokes the canvas from element `from` on. `locate(begin, count,
-// hot)` lists the offsets of a tile's hot elements and returns how many there
-// are; it may write one entry more.
+// hot)` lists the offsets of a tile's hot elements, among any `kNowhere`, and
+// returns the length of the list: at most two for each element of a tile.
 template <typename Locate>
 void PokeTiles(const Canvas& canvas, int64_t from, Locate locate) {
   const int per_tile = kTileBytes / canvas.size;
   ParallelFor(canvas.machine.threads, CeilDiv(canvas.elements - from, per_tile),
               kTileBytes, [&](int64_t first, int64_t last) {
                 TileWriter writer(canvas);
-                uint16_t hot[kTileBytes + 1];
+                uint16_t hot[2 * kTileBytes];
                 for (int64_t tile = first; tile < last; ++tile) {
                   const int64_t begin = from + tile * per_tile;
                   const int count =
                       std::min<int64_t>(per_tile, canvas.elements - begin);
                   writer.Poke(begin, count, hot, locate(begin, count, hot));
                 }
+              });
+}
+
+// Sets every element to the off value.
+inline void Clear(const Canvas& canvas) {
+  const uint8_t byte = canvas.paint.off.low;
+  const Value bytes = Repeat(byte);
+  if (canvas.streams || memcmp(&bytes, &canvas.paint.off, sizeof(bytes)) != 0) {
+    return PokeTiles(canvas, 0,
+                     [](int64_t, int, uint16_t* hot) { return *hot = 0; });
+  }
+  // In cache, long memsets beat vector stores by a fifth.
+  ParallelFor(canvas.machine.threads, canvas.elements * canvas.size, 1,
+              [&](int64_t first, int64_t last) {
+                memset(canvas.out + first, byte, last - first);
               });
 }
 
