@@ -1,0 +1,79 @@
+# Every target sets up what it needs, in $(VENV) and build/.
+
+PYTHON ?= python3
+VENV ?= .venv
+PY := $(VENV)/bin/python
+PIP := $(PY) -m pip install --quiet --no-compile
+SOURCES = $(shell find cc tests benchmarks -name '*.cc' -o -name '*.h' -o -name '*.cu' -o -name '*.cuh')
+
+.PHONY: build demo test test-slow test-matrix soak lint format bench bench-sweep peers bazel clean compiler
+.PRECIOUS: $(VENV)/.%
+
+build: compiler $(VENV)/.build
+	$(PY) setup.py --quiet build_ext --inplace
+
+demo: build $(VENV)/.demo
+	$(PY) -m examples.flights
+
+test: build $(VENV)/.test
+	$(PY) -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
+
+test-slow: build $(VENV)/.test
+	$(PY) -m pytest -m slow $(ARGS)
+
+test-matrix: compiler $(VENV)/.matrix
+	$(PY) -m tools.matrix $(ARGS)
+
+soak: build
+	$(PY) -m tests.soak $(ARGS)
+
+lint: $(VENV)/.build $(VENV)/.lint
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/clang-format --dry-run --Werror $(SOURCES)
+	$(VENV)/bin/mypy
+
+format: $(VENV)/.lint
+	$(VENV)/bin/ruff check --fix-only
+	$(VENV)/bin/ruff format
+	$(VENV)/bin/clang-format -i $(SOURCES)
+
+bench: build $(VENV)/.bench
+	$(PY) -m benchmarks $(ARGS)
+
+bench-sweep: build $(VENV)/.bench
+	$(PY) -m benchmarks sweep
+
+peers: $(VENV)/.build
+	$(PIP) --only-deps --no-build-isolation '.[peers]'
+
+# Bazel 7.7 from PATH or, failing that, from conda-forge.
+BAZEL ?= $(or $(shell command -v bazel),build/bazel/bin/bazel)
+BAZEL_JAVA = $(if $(filter build/%,$(BAZEL)),--server_javabase=$(CURDIR)/build/bazel/lib/jvm)
+
+bazel: compiler $(VENV)/.build $(filter build/%,$(BAZEL))
+	TF_ONEHOT_PYTHON=$(abspath $(PY)) $(BAZEL) $(BAZEL_JAVA) --batch build //:kernels.so
+	$(PY) tools/bazel/check.py bazel-bin/kernels.so
+
+build/bazel/bin/bazel:
+	@command -v micromamba >/dev/null || { echo "make bazel needs Bazel 7, or micromamba to fetch it." >&2; exit 1; }
+	micromamba create --yes --quiet --prefix $(CURDIR)/build/bazel --channel conda-forge bazel=7.7.1
+
+clean:
+	[ ! -d build ] || chmod -R u+w build
+	rm -rf build dist bazel-* *.egg-info tf_onehot/*.so
+
+compiler:
+	@command -v $(firstword $(CXX)) >/dev/null || { echo "tf_onehot needs a C++17 compiler: install g++, or set CXX ($(firstword $(CXX)) not found)." >&2; exit 1; }
+
+$(VENV)/pip-is-current:
+	$(PYTHON) -m venv $(VENV)
+	$(PIP) --upgrade pip
+	@touch $@
+
+# One stamp for each dependency group in pyproject.toml.
+$(VENV)/.%: pyproject.toml | $(VENV)/pip-is-current
+	$(PIP) --group $*
+	@touch $@
+
+include tests/native/native.mk

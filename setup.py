@@ -1,0 +1,109 @@
+"""Builds the op library against the TensorFlow that the user has."""
+
+import hashlib
+import os
+import shlex
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from setuptools import Extension, setup
+from setuptools.command.bdist_wheel import bdist_wheel
+from setuptools.command.build_ext import build_ext
+
+sys.path.insert(0, str(Path(__file__).parent))
+from tools import toolchain
+
+OBJECTS = Path("build/objects")
+GLUE = ["cc/kernels/op_kernels.cc", "cc/graph/pass.cc", "cc/kernels/context.cc", "cc/ops/ops.cc"]
+PLAIN = [
+    *sorted(map(str, Path("cc/cpu").glob("*.cc"))),
+    "cc/kernels/buffer_cache.cc",
+    "cc/kernels/c_api.cc",
+]
+# NDEBUG must match TensorFlow's own build: its headers change layout with it.
+COMMON_FLAGS = ["-std=c++17", "-DNDEBUG", "-I."]
+HOST_FLAGS = ["-fPIC", "-Wall"]
+# Without the second, GCC does not vectorise the decoding of float ids.
+LOOP_FLAGS = ["-O3", "-fno-trapping-math"]
+
+tensorflow = toolchain.find_tensorflow()
+
+
+def run(command: list[str]) -> None:
+    if subprocess.run(command, check=False).returncode != 0:
+        sys.exit(f"tf_onehot: this build step failed:\n{shlex.join(command)}")
+
+
+def compile_object(command: list[str], source: str) -> str:
+    """Compiles `source` unless neither it, its headers nor `command` have changed."""
+    digest = hashlib.sha256(repr(command).encode()).hexdigest()[:12]
+    target = OBJECTS / f"{source.replace('/', '_')}.{digest}.o"
+    rule = target.with_suffix(".d")
+    if target.exists() and rule.exists():
+        needed = map(Path, rule.read_text().replace("\\\n", " ").split(":")[1].split())
+        built = target.stat().st_mtime
+        if all(path.exists() and path.stat().st_mtime < built for path in needed):
+            return str(target)
+    print(f"compiling {source}", flush=True)
+    run([*command, "-MMD", "-MF", str(rule), "-c", source, "-o", str(target)])
+    return str(target)
+
+
+class BuildLibrary(build_ext):
+    def get_ext_filename(self, fullname: str) -> str:
+        # The loader reads the version from the name, without loading anything.
+        version = tensorflow.minor if tensorflow else ""
+        return f"{fullname.replace('.', '/')}.tf{version}.so"
+
+    def build_extension(self, ext: Extension) -> None:
+        if not tensorflow:
+            sys.exit("tf_onehot: install tensorflow or tensorflow-cpu before this build.")
+        compiler, cuda = toolchain.find_compiler(), toolchain.find_cuda()
+        host = [*compiler, *COMMON_FLAGS, *HOST_FLAGS]
+        glue = [*host, "-O2", *tensorflow.flags, "-isystem", tensorflow.include]
+        glue += [f"-DTF_ONEHOT_TENSORFLOW={tensorflow.version}"]  # Makes an upgrade rebuild.
+        if cuda:
+            glue += ["-DTF_ONEHOT_WITH_CUDA"]
+            nvcc = [cuda.nvcc, *COMMON_FLAGS, "-O3", "-Xcompiler=-fPIC", *cuda.flags]
+            jobs = [(nvcc, "cc/cuda/launch.cu")]
+        else:
+            jobs = [(host, "cc/cuda/absent.cc")]
+        jobs += [(glue, source) for source in GLUE]
+        jobs += [([*host, *LOOP_FLAGS], source) for source in PLAIN]
+
+        OBJECTS.mkdir(parents=True, exist_ok=True)
+        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+            objects = list(pool.map(lambda job: compile_object(*job), jobs))
+
+        library = Path(self.get_ext_fullpath(ext.name))
+        library.parent.mkdir(parents=True, exist_ok=True)
+        for stale in library.parent.glob("_kernels.*.so"):
+            stale.unlink()
+        # TensorFlow exports stubs of the CUDA runtime, so the real one comes first.
+        runtime = [cuda.runtime, "-ldl", "-lrt"] if cuda else []
+        link = ["-shared", "-pthread", "-Wl,--version-script=cc/exports.lds", "-Wl,-z,defs"]
+        framework = [f"-L{tensorflow.lib}", "-l:libtensorflow_framework.so.2"]
+        run([*compiler, *link, *objects, *runtime, *framework, "-o", str(library)])
+
+
+class BuildWheel(bdist_wheel):
+    def get_tag(self) -> tuple[str, str, str]:
+        # The library does not use Python's C API.
+        return "py3", "none", super().get_tag()[2]
+
+
+if tensorflow:
+    requirement = f"{tensorflow.distribution}=={tensorflow.minor}.*"
+else:
+    # The installer puts this in the build environment, and runs this file again.
+    oldest, *_, newest = toolchain.TENSORFLOW_MINORS
+    requirement = f"tensorflow>={oldest},<={newest}.99"
+
+setup(
+    install_requires=[requirement, "numpy"],
+    setup_requires=[] if tensorflow else [requirement],
+    ext_modules=[Extension("tf_onehot._kernels", sources=[])],
+    cmdclass={"build_ext": BuildLibrary, "bdist_wheel": BuildWheel},
+)

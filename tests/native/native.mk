@@ -1,0 +1,46 @@
+# The programs that need no TensorFlow: the loops under sanitizers, and on a GPU.
+
+NVCC ?= nvcc
+NATIVE := build/native
+NATIVE_HEADERS := $(wildcard cc/common/*.h cc/cpu/*.h cc/cuda/*.h cc/cuda/*.cuh) \
+  cc/kernels/buffer_cache.h tests/native/cases.h
+NATIVE_FLAGS := -std=c++17 -I. -pthread -Wall -Wextra -Werror
+
+FLAGS_address := -O1 -g1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
+FLAGS_thread := -O1 -g1 -fsanitize=thread
+FLAGS_plain := -O3 -fno-trapping-math
+
+# The reference is never instrumented: it would take most of the time.
+$(NATIVE)/cases.o: tests/native/cases.cc $(NATIVE_HEADERS) | compiler
+	@mkdir -p $(@D)
+	$(CXX) $(NATIVE_FLAGS) -O2 -fPIC -c $< -o $@
+
+BUILD_NATIVE = $(CXX) $(NATIVE_FLAGS) $(FLAGS_$*) $(filter %.cc %.o,$^) -o $@
+
+$(NATIVE)/cpu_test.%: tests/native/cpu_test.cc $(wildcard cc/cpu/*.cc) $(NATIVE)/cases.o
+	$(BUILD_NATIVE)
+
+$(NATIVE)/cuda_host_test.%: tests/native/cuda_host_test.cc $(NATIVE)/cases.o
+	$(BUILD_NATIVE)
+
+$(NATIVE)/buffer_cache_test.%: tests/native/buffer_cache_test.cc cc/kernels/buffer_cache.cc $(NATIVE)/cases.o
+	$(BUILD_NATIVE)
+
+BUILD_GPU = $(NVCC) -std=c++17 -I. -O3 -lineinfo -arch=native --threads 0 $(filter %.cu %.o,$^) -o $@
+
+$(NATIVE)/gpu_check: tests/native/gpu_check.cu cc/cuda/launch.cu $(NATIVE)/cases.o | nvcc
+	$(BUILD_GPU)
+
+$(NATIVE)/gpu_bench: benchmarks/gpu_bench.cu $(NATIVE)/cases.o | nvcc
+	$(BUILD_GPU)
+
+.PHONY: nvcc gpu-check
+nvcc:
+	@command -v $(NVCC) >/dev/null || { echo "gpu-check needs nvcc: put it on PATH, or set NVCC." >&2; exit 1; }
+
+gpu-check: $(NATIVE)/gpu_check $(NATIVE)/gpu_bench
+	$(NATIVE)/gpu_check 1
+	$(NATIVE)/gpu_check huge
+	compute-sanitizer --error-exitcode 1 $(NATIVE)/gpu_check 11
+	$(NATIVE)/gpu_bench $(NATIVE)/gpu_cases.csv
+	if command -v python3 >/dev/null; then python3 benchmarks/gpu_peers.py $(NATIVE)/gpu_cases.csv; fi

@@ -1,0 +1,3 @@
+"""Defines no JDK."""
+
+JDK_BUILD_TEMPLATE = ""

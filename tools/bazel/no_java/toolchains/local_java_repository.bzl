@@ -1,0 +1,4 @@
+"""Defines no JDK."""
+
+def local_java_repository(**_kwargs):
+    pass

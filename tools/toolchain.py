@@ -1,0 +1,139 @@
+"""Finds TensorFlow and the compilers, for setup.py and for Bazel.
+
+Run as a script, it prints what it found as JSON.
+"""
+
+import dataclasses
+import json
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+TENSORFLOW_MINORS = ("2.20", "2.21", "2.22")
+
+# One for each generation in common use. A GPU runs code built for a lower minor
+# version of its generation, and compiles the PTX if it is newer than all.
+COMMON_ARCHITECTURES = (60, 70, 75, 80, 90, 100, 120)
+
+# Importing TensorFlow takes seconds, so the probe runs in a process of its own.
+_PROBE = """
+import importlib.metadata, importlib.util, json
+if importlib.util.find_spec("tensorflow"):
+    import tensorflow as tf
+    names = {d.name.replace("_", "-") for d in importlib.metadata.distributions() if d.name}
+    cpu = "tensorflow-cpu" in names and "tensorflow" not in names
+    print(json.dumps(["tensorflow-cpu" if cpu else "tensorflow", tf.__version__,
+        tf.sysconfig.get_include(), tf.sysconfig.get_lib(), tf.sysconfig.get_compile_flags()]))
+"""
+
+
+@dataclasses.dataclass
+class TensorFlow:
+    distribution: str
+    version: str
+    include: str
+    lib: str
+    flags: list[str]
+
+    @property
+    def minor(self) -> str:
+        return ".".join(self.version.split(".")[:2])
+
+
+@dataclasses.dataclass
+class Cuda:
+    nvcc: str
+    runtime: str  # The path of libcudart_static.a.
+    flags: list[str]
+
+
+def _output(*command: str) -> str:
+    # Away from the checkout, whose folders must not shadow any module.
+    with tempfile.TemporaryDirectory() as empty:
+        done = subprocess.run(command, cwd=empty, capture_output=True, text=True, check=False)
+    if done.returncode != 0:
+        sys.exit(f"tf_onehot: {command[0]} failed:\n{done.stderr}")
+    return done.stdout
+
+
+def find_tensorflow() -> TensorFlow | None:
+    """The user's TensorFlow, else the one in the build environment, else None."""
+    # pip hides the user's packages through PYTHONPATH, which -E ignores.
+    for options in (["-E"], []):
+        if lines := _output(sys.executable, *options, "-c", _PROBE).splitlines():
+            found = TensorFlow(*json.loads(lines[-1]))
+            if found.minor not in TENSORFLOW_MINORS:
+                sys.exit(
+                    f"tf_onehot needs TensorFlow {TENSORFLOW_MINORS[0]} to "
+                    f"{TENSORFLOW_MINORS[-1]}, found {found.version}."
+                )
+            found.flags = [flag for flag in found.flags if not flag.startswith("-I")]
+            return found
+    return None
+
+
+def find_compiler() -> list[str]:
+    command = shlex.split(os.environ.get("CXX") or "c++")
+    if not shutil.which(command[0]):
+        sys.exit(
+            f"tf_onehot needs a C++17 compiler: install g++, or set CXX ({command[0]} not found)."
+        )
+    return command
+
+
+def _architecture_flags(nvcc: str) -> list[str]:
+    supported = {int(n) for n in re.findall(r"sm_(\d+)", _output(nvcc, "--list-gpu-code"))}
+    chosen = [n for n in COMMON_ARCHITECTURES if n in supported]
+    if asked := os.environ.get("TF_ONEHOT_CUDA_ARCHS"):
+        names = re.findall(r"[^,;\s]+", asked.replace("sm_", "").replace(".", ""))
+        # Summing doubles atomically needs 60.
+        usable = sorted(n for n in supported if n >= 60)
+        if not names or not set(names) <= set(map(str, usable)):
+            sys.exit(f"TF_ONEHOT_CUDA_ARCHS must list some of {usable}, got {asked!r}.")
+        chosen = sorted(set(map(int, names)))
+    flags = [f"-gencode=arch=compute_{n},code=sm_{n}" for n in chosen]
+    return [*flags, f"-gencode=arch=compute_{chosen[-1]},code=compute_{chosen[-1]}"]
+
+
+def _inspect_nvcc() -> Cuda | str:
+    """A usable toolkit, or the reason why there is none."""
+    home = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
+    search = [os.environ.get("PATH", ""), str(home / "bin")]
+    if "CUDA_HOME" in os.environ:
+        search.reverse()
+    nvcc = shutil.which("nvcc", path=os.pathsep.join(search))
+    if not nvcc:
+        return "nvcc was not found"
+    if not re.search(r"release 1[23]\.", _output(nvcc, "--version")):
+        return f"{nvcc} is not version 12 or 13"
+    # nvcc may be a wrapper script, so ask it where its libraries are.
+    plan = subprocess.run([nvcc, "--dryrun", "a.o"], capture_output=True, text=True, check=False)
+    folders = re.findall(r'-L"?([^"\s]+)', plan.stderr)
+    for folder in [*folders, f"/usr/lib/{os.uname().machine}-linux-gnu"]:
+        if (runtime := Path(folder, "libcudart_static.a")).exists():
+            return Cuda(nvcc, str(runtime.resolve()), _architecture_flags(nvcc))
+    return f"{nvcc} has no libcudart_static.a"
+
+
+def find_cuda() -> Cuda | None:
+    """The CUDA toolkit to build with. Says so if there is none."""
+    wanted = os.environ.get("TF_ONEHOT_CUDA") or "auto"
+    if wanted not in ("auto", "0", "1"):
+        sys.exit(f"TF_ONEHOT_CUDA must be 0, 1 or auto, got {wanted!r}.")
+    found = "TF_ONEHOT_CUDA is 0" if wanted == "0" else _inspect_nvcc()
+    if isinstance(found, Cuda):
+        return found
+    if wanted == "1":
+        sys.exit(f"TF_ONEHOT_CUDA is 1, but {found}.")
+    print(f"tf_onehot: building for CPU only, because {found}.", file=sys.stderr)
+    return None
+
+
+if __name__ == "__main__":
+    parts = {"tensorflow": find_tensorflow(), "cuda": find_cuda()}
+    print(json.dumps({name: part and dataclasses.asdict(part) for name, part in parts.items()}))
