@@ -1,0 +1,62 @@
+"""`python -m tf_onehot`: what a bug report needs, and a check that the kernel runs."""
+
+import importlib.metadata
+import platform
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from . import _library, one_hot
+from ._dispatch import gpu_problems
+
+_HUGE_PAGES = Path("/sys/kernel/mm/transparent_hugepage/enabled")
+
+
+def _facts() -> dict[str, object]:
+    versions = [each.version for each in importlib.metadata.distributions(name="tf_onehot")]
+    architectures = _library.cuda_architectures().decode().split(",")
+    gpus = [f"{gpu}: {(why or b'usable').decode()}" for gpu, why in gpu_problems().items()]
+    return {
+        "tf_onehot": versions[0] if versions else "not installed; run from a checkout",
+        "library": _library.path,
+        "TensorFlow": tf.__version__,
+        "Keras": f"{keras.__version__} on {keras.backend.backend()}",
+        "NumPy": np.__version__,
+        "Python": platform.python_version(),
+        "platform": platform.platform(),
+        "vector path": _library.vector_path().decode(),
+        "huge pages": _HUGE_PAGES.read_text().strip() if _HUGE_PAGES.exists() else "none",
+        "buffer cache": f"{_library.cache_mb} MB",
+        "CUDA architectures": " ".join(f"sm_{n[:-1]}" for n in architectures if n) or "none",
+        "GPUs": "; ".join(gpus) or "none",
+    }
+
+
+def _check(encode: Callable[[tf.Tensor, int], tf.Tensor], device: str) -> str:
+    ids = np.arange(-1, 6)
+    before = _library.kernel_runs()
+    with tf.device(device):
+        result = encode(tf.constant(ids), 5)
+    if not np.array_equal(result, ids[:, None] == np.arange(5)):
+        return "FAILED: wrong result"
+    return "ok" if _library.kernel_runs() > before else "FAILED: the stock form ran"
+
+
+def main() -> int:
+    devices = ["CPU"] + (["GPU"] if gpu_problems() and not any(gpu_problems().values()) else [])
+    checks = {
+        f"kernel on {device}, {mode}": _check(encode, device)
+        for device in devices
+        for mode, encode in (("eager", one_hot), ("graph", tf.function(one_hot)))
+    }
+    for name, value in {**_facts(), **checks}.items():
+        print(f"{name + ':':22}{value}")
+    return int(any(verdict != "ok" for verdict in checks.values()))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,86 @@
+"""Trace stock, run custom: picks the form in which an op is called."""
+
+import contextlib
+import dataclasses
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from . import _library
+from ._marker import mark
+from ._tf_private import eager_device, local_task
+
+_NO_SCOPE = contextlib.nullcontext()
+
+
+def gpu_problems() -> dict[str, bytes | None]:
+    """For each visible GPU, why our kernels cannot launch on it, or None."""
+    return {
+        gpu.name: _library.cuda_problem(int(gpu.name.rpartition(":")[2]))
+        for gpu in tf.config.get_visible_devices("GPU")
+    }
+
+
+@functools.cache
+def _kernel_device(scope: str) -> str | None:
+    """The type of device on which eager ops run in `scope`, if our kernels can too."""
+    asked, local = tf.DeviceSpec.from_string(scope), tf.DeviceSpec.from_string(local_task())
+    if asked.job not in (None, local.job) or asked.task not in (None, local.task):
+        return None  # Another process may not have this package.
+    visible = {device.device_type for device in tf.config.get_visible_devices()}
+    candidates = {asked.device_type} & visible or visible - {"XLA_CPU", "XLA_GPU"}
+    if candidates == {"CPU"}:
+        return "CPU"
+    if candidates - {"CPU"} == {"GPU"} and not any(gpu_problems().values()):
+        return "GPU"
+    return None
+
+
+@dataclasses.dataclass(frozen=True)
+class Op:
+    """A custom op, and the same computation in stock ops.
+
+    Attributes:
+        name: The registered name.
+        custom: Its generated wrapper.
+        stock: Takes the same arguments, and gives the same result.
+        inferred: Maps the inputs to the attrs that `custom` infers from them.
+        devices: The device types that have a kernel.
+    """
+
+    name: str
+    custom: Callable[..., tf.Tensor]
+    stock: Callable[..., tf.Tensor]
+    inferred: Callable[..., Mapping[str, Any]]
+    devices: tuple[str, ...] = ("CPU", "GPU")
+
+    def eager_form(self, device: str) -> Callable[..., tf.Tensor]:
+        return self.custom if _kernel_device(device) in self.devices else self.stock
+
+    def __call__(self, inputs: Sequence[Any], name: str | None = None, **attrs: Any) -> tf.Tensor:
+        if (device := eager_device()) is not None:
+            return self.eager_form(device)(*inputs, **attrs)
+        result = self.stock(*inputs, **attrs)
+        attrs.update(self.inferred(*inputs))
+        return mark(result, self.name, tf.nest.flatten(inputs), attrs, name)
+
+
+def name_scope(name: str) -> contextlib.AbstractContextManager[str | None]:
+    """`tf.name_scope` while tracing. Eagerly it does nothing, and gives None."""
+    return _NO_SCOPE if tf.executing_eagerly() else tf.name_scope(name)
+
+
+@functools.lru_cache(maxsize=512)
+def _eager_scalar(data: bytes, dtype: np.dtype, scope: str) -> tf.Tensor:
+    del scope  # Part of the key: a tensor lives on one device.
+    return tf.constant(np.frombuffer(data, dtype).reshape(()))
+
+
+def scalar(value: np.ndarray | np.generic) -> tf.Tensor:
+    """A scalar tensor. Eager ones are cached by their bytes, so -0.0 is not 0.0."""
+    if (device := eager_device()) is not None:
+        return _eager_scalar(value.tobytes(), value.dtype, device)
+    return tf.constant(value)

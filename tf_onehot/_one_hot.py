@@ -1,0 +1,138 @@
+"""`one_hot`."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from . import _sparse, _stock, raw_ops
+from ._arguments import as_depth, as_ignore_index, as_int, ignored_class
+from ._checks import MAX_RANK, require
+from ._dispatch import Op, name_scope
+from ._inputs import as_dense_or_ragged_ids, check_real, flat_values, with_flat_values
+from ._strict import check_range
+from ._tf_private import EagerTensor, eager_device, skip_autograph
+from ._values import as_on_and_off
+
+_PLAIN_AXES = (int, type(None))
+_PLAIN_DTYPES = (type(None), tf.DType, str)
+
+_ONE_HOT = Op(
+    "TfOnehot>OneHot",
+    raw_ops.tf_onehot_one_hot,
+    _stock.one_hot,
+    lambda ids, depth, on, off: {"TI": ids.dtype, "T": on.dtype},
+)
+tf.no_gradient(_ONE_HOT.name)
+
+
+def resolve_axis(axis: Any, rank: int | None, ragged_rank: int = 0) -> int:
+    """The axis among the flat values: -1 if it is last, and negative if `rank` is None."""
+    axis = -1 if axis is None else as_int(axis, "axis")
+    limit = MAX_RANK if rank is None else rank
+    if not -limit - 1 <= axis <= limit:
+        raise ValueError(
+            f"`axis` must be in [{-limit - 1}, {limit}] for `indices` of rank {rank}, got {axis}"
+        )
+    position = axis + rank + 1 if axis < 0 and rank is not None else axis
+    if position < 0:
+        return position
+    if 0 < ragged_rank >= position:
+        raise ValueError(
+            f"`axis` must lie past the ragged axes, at {ragged_rank + 1} or later, got {axis}"
+        )
+    return -1 if position == rank else position - ragged_rank
+
+
+def require_zero(off: tf.Tensor, value: tf.Tensor) -> tf.Tensor:
+    """Returns `value`, provided that `off` suits a sparse result."""
+    rule = "`off_value` must be zero when `sparse=True`, got"
+    known = tf.get_static_value(off)
+    if known is None:
+        return require(_sparse.is_zero(off), lambda: [rule, off], value)
+    if known:
+        raise ValueError(f"{rule} {known}")
+    return value
+
+
+@functools.lru_cache(maxsize=256, typed=True)
+def _prepare_eager(
+    id_type: tf.DType, rank: int, depth: int, axis: int | None, dtype: Any, device: str
+) -> tuple[Callable[..., tf.Tensor], tuple[tf.Tensor, ...], int]:
+    """Checks the usual eager call once, as the checks take longer than a small op."""
+    check_real(id_type, "indices")
+    constants = as_depth(depth), *as_on_and_off(None, None, dtype)
+    return _ONE_HOT.eager_form(device), constants, resolve_axis(axis, rank)
+
+
+@skip_autograph
+def one_hot(
+    indices: Any,
+    depth: Any,
+    on_value: Any = None,
+    off_value: Any = None,
+    axis: int | None = None,
+    dtype: Any = None,
+    name: str | None = None,
+    *,
+    strict: bool = False,
+    ignore_index: int | None = None,
+    sparse: bool = False,
+) -> tf.Tensor | tf.RaggedTensor | tf.SparseTensor:
+    """One-hot encodes ids along a new axis. A drop-in for `tf.one_hot`.
+
+    For a bag of ids use `multi_hot`, and for a table use `one_hot_columns`.
+
+    >>> tf_onehot.one_hot([0, 2, -1], 3).numpy()
+    array([[1., 0., 0.],
+           [0., 0., 1.],
+           [0., 0., 0.]], dtype=float32)
+
+    Args:
+        indices: Integer, bool or float ids: a tensor, ragged tensor, array, pandas
+            column, list or scalar. An id outside `[0, depth)`, a fraction or a
+            missing value lights nothing.
+        depth: The number of classes, from 0 to 2**31 - 1. May be a scalar tensor.
+        on_value: The value where an id matches. Defaults to 1.
+        off_value: The value elsewhere. Defaults to 0.
+        axis: Where the new axis goes. Defaults to -1, the last.
+        dtype: The result's type. Defaults to that of the values, else float32.
+        name: A name for the operation.
+        strict: Whether an out-of-range id other than `ignore_index` raises
+            `tf.errors.InvalidArgumentError`. XLA drops this check.
+        ignore_index: An id that lights nothing, such as padding or a void label.
+        sparse: Whether to return a `SparseTensor`. Needs a zero `off_value`.
+
+    Returns:
+        A tensor of one more dimension than `indices`, ragged if that is.
+    """
+    if (
+        type(indices) is EagerTensor
+        and type(depth) is int
+        and type(axis) in _PLAIN_AXES
+        and type(dtype) in _PLAIN_DTYPES
+        and on_value is off_value is ignore_index is None
+        and not (strict or sparse)
+        and (device := eager_device()) is not None
+    ):
+        form, constants, axis = _prepare_eager(
+            indices.dtype, indices.ndim, depth, axis, dtype, device
+        )
+        return form(indices, *constants, axis, -1)
+
+    with name_scope(name or "one_hot") as scope:
+        ids = as_dense_or_ragged_ids(indices)
+        depth = as_depth(depth)
+        on, off = as_on_and_off(on_value, off_value, dtype)
+        ignore_index = as_ignore_index(ignore_index)
+        ragged_rank = 0 if isinstance(ids, tf.Tensor) else ids.ragged_rank
+        axis = resolve_axis(axis, ids.shape.rank, ragged_rank)
+        if strict:
+            ids = check_range(ids, depth, ignore_index)
+        values, ignored = flat_values(ids), ignored_class(ignore_index)
+        if sparse:
+            values = require_zero(off, values)
+            return _sparse.nest(ids, _sparse.one_hot(values, depth, on, axis, ignored))
+        result = _ONE_HOT((values, depth, on, off), scope, axis=axis, ignore_index=ignored)
+        return with_flat_values(ids, result)

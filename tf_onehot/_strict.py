@@ -1,0 +1,66 @@
+"""`strict=True`: finds the first out-of-range id, and reports it."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from . import _stock, raw_ops
+from ._checks import require
+from ._dispatch import Op
+from ._inputs import AnyTensor, flat_values, with_flat_values
+
+# On a GPU the stock form runs, so that only its verdict is copied to the host.
+_FIRST_BAD_ID = Op(
+    "TfOnehot>FirstBadId",
+    raw_ops.tf_onehot_first_bad_id,
+    _stock.first_bad_id,
+    lambda ids, depths: {"TI": ids.dtype},
+    devices=("CPU",),
+)
+
+
+def _allowed(ignore_index: int | None, dtype: tf.DType) -> list[int]:
+    """`ignore_index` as `_stock.widen` would give it, if an id can equal it."""
+    lowest, highest = (dtype.min, dtype.max) if dtype.is_integer else (1 - 2**63, 2**63 - 1)
+    if ignore_index is None or not int(lowest) <= ignore_index <= int(highest):
+        return []
+    return [ignore_index - 2**64 if ignore_index >= 2**63 else ignore_index]
+
+
+def _coordinates(ids: AnyTensor, position: tf.Tensor) -> tf.Tensor:
+    """The index into `ids` of each flat `position`, for one position or none."""
+    if isinstance(ids, tf.SparseTensor):
+        return _stock.flatten(tf.gather(ids.indices, position))
+    sizes = tf.maximum(_stock.shape_of(flat_values(ids)), 1)
+    strides = tf.math.cumprod(sizes, exclusive=True, reverse=True)
+    index = tf.reduce_sum(position) // strides % sizes
+    for splits in reversed(ids.nested_row_splits if isinstance(ids, tf.RaggedTensor) else ()):
+        splits = tf.cast(splits, tf.int64)
+        before = splits <= index[0]
+        row = tf.reduce_sum(tf.cast(before, tf.int64)) - 1
+        start = tf.reduce_max(splits * tf.cast(before, tf.int64))
+        index = tf.concat([[row, index[0] - start], index[1:]], axis=0)
+    return index
+
+
+def check_range(ids: AnyTensor, depths: tf.Tensor, ignore_index: int | None) -> AnyTensor:
+    """Returns `ids`, checked against a scalar depth or one for each column."""
+    values = flat_values(ids)
+    first = _FIRST_BAD_ID((values, depths), allowed=_allowed(ignore_index, values.dtype))
+    count = tf.size(values, out_type=tf.int64)
+
+    def message() -> list[Any]:
+        # A graph computes this even if all is well, and even if there are no ids.
+        position = tf.fill([tf.cast(count > 0, tf.int32)], tf.minimum(first, count - 1))
+        value = tf.gather(_stock.flatten(values), position)
+        depth = depths
+        if depths.shape.rank == 1:
+            depth = tf.gather(depths, position % max(depths.shape[0], 1))
+        if tf.executing_eagerly():
+            value, depth = value[0], _stock.flatten(depth)[0]
+        found = ["got", value, "at position", _coordinates(ids, position)]
+        if (known := tf.get_static_value(depth)) is not None and known.ndim == 0:
+            return [f"`indices` must be whole numbers in [0, {known}),", *found]
+        return ["`indices` must be whole numbers in [0, depth),", *found, "where depth is", depth]
+
+    return with_flat_values(ids, require(tf.equal(first, count), message, values))

@@ -1,0 +1,39 @@
+"""Every private TensorFlow API that this package uses."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import tensorflow as tf
+from tensorflow.python.eager import context
+from tensorflow.python.framework import ops
+
+EagerTensor = ops.EagerTensor
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def set_attr(operation: tf.Operation, name: str, value: tf.compat.v1.AttrValue) -> None:
+    operation._set_attr(name, value)
+
+
+def eager_device() -> str | None:
+    """The device that `tf.device` asks for, an empty string for any, or None while tracing."""
+    state = context.context()._thread_local_data
+    return state.device_name if state.is_eager else None
+
+
+def local_task() -> str:
+    """This process's part of a device name, such as /job:localhost/replica:0/task:0."""
+    return context.context().host_address_space()
+
+
+def skip_autograph(function: _Function) -> _Function:
+    """Like `do_not_convert`, without a wrapper that every eager call would pay for."""
+    function.autograph_info__ = None  # type: ignore[attr-defined]
+    return function
+
+
+def with_partitions(
+    shape: tf.experimental.DynamicRaggedShape, values: tf.Tensor
+) -> tf.Tensor | tf.RaggedTensor:
+    """`values`, which has the inner shape of `shape`, under its row partitions."""
+    return shape._add_row_partitions(values)

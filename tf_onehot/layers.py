@@ -1,0 +1,273 @@
+"""Keras preprocessing layers, for the TensorFlow backend."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from ._arguments import as_depths, as_ignore_index, as_int, as_static_depth
+from ._columns import check_columns, one_hot_columns
+from ._inputs import AnyTensor, as_reals, check_real, flat_values, with_flat_values
+from ._multi_hot import multi_hot
+from ._one_hot import one_hot, require_zero, resolve_axis
+from ._tf_private import skip_autograph
+from ._values import as_on_and_off
+
+__all__ = ["CategoryEncoding", "OneHot", "OneHotColumns"]
+
+_Shape = tuple[int | None, ...]
+
+# The largest id below which a 16-bit float holds every integer.
+_EXACT_IDS = {"float16": 2048, "bfloat16": 256}
+
+_register = keras.saving.register_keras_serializable("tf_onehot")
+
+
+def _as_argument(value: Any, name: str) -> Any:
+    if not isinstance(value, keras.KerasTensor):
+        return as_reals(value, name)
+    check_real(tf.as_dtype(value.dtype), name)
+    return value
+
+
+class _Encoder(keras.layers.Layer):
+    """What the layers share: their options, and ids that are never cast."""
+
+    def __init__(
+        self, classes: int, strict: bool, ignore_index: int | None, sparse: bool, **kwargs: Any
+    ) -> None:
+        if (backend := keras.backend.backend()) != "tensorflow":
+            raise RuntimeError(
+                f"tf_onehot layers need the tensorflow backend of Keras, got {backend}: "
+                "set KERAS_BACKEND=tensorflow"
+            )
+        super().__init__(**{**kwargs, "autocast": False})
+        self._classes = classes
+        self.strict = bool(strict)
+        self.ignore_index = as_ignore_index(ignore_index)
+        self.sparse = bool(sparse)
+        self.supports_jit = not self.sparse
+
+    @skip_autograph
+    def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+        # Keras would take a list for many inputs, and narrow a NumPy array.
+        inputs = _as_argument(inputs, "inputs")
+        dtype = keras.backend.standardize_dtype(inputs.dtype)
+        if dtype == self.compute_dtype and self._classes - 1 > _EXACT_IDS.get(dtype, np.inf):
+            raise ValueError(
+                f"`inputs` must be exact ids below {self._classes}, got {dtype}, which rounds "
+                f"those above {_EXACT_IDS[dtype]}. Under mixed precision a model casts its inputs "
+                'before any layer sees them: begin it with keras.Input(shape, dtype="int32"), '
+                "or give a subclassed model integer ids."
+            )
+        return super().__call__(inputs, *args, **kwargs)
+
+    def build(self, input_shape: _Shape) -> None:
+        """There are no weights to make."""
+
+    def _options(self) -> dict[str, Any]:
+        return {"strict": self.strict, "ignore_index": self.ignore_index, "sparse": self.sparse}
+
+    def _keeps_ragged(self, inputs: keras.KerasTensor) -> bool:
+        return inputs.ragged
+
+    def compute_output_spec(self, inputs: keras.KerasTensor, *_: Any, **__: Any) -> Any:
+        return keras.KerasTensor(
+            self.compute_output_shape(inputs.shape),
+            dtype=self.compute_dtype,
+            sparse=self.sparse,
+            ragged=not self.sparse and self._keeps_ragged(inputs),
+        )
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), **self._options()}
+
+
+@_register
+class OneHot(_Encoder):
+    """One-hot encodes ids along a new axis, as `tf_onehot.one_hot` does.
+
+    It never drops a dimension. To replace Keras's layer, use `CategoryEncoding`.
+
+    >>> tf_onehot.layers.OneHot(3, on_value=0.5)([2, 0]).numpy()
+    array([[0. , 0. , 0.5],
+           [0.5, 0. , 0. ]], dtype=float32)
+
+    Args:
+        depth: The number of classes.
+        on_value: The value where an id matches. Defaults to 1.
+        off_value: The value elsewhere. Defaults to 0.
+        axis: Where the new axis goes; the batch axis is 0.
+        strict: Whether an out-of-range id is an error. XLA drops this check.
+        ignore_index: An id that lights nothing, such as padding or a void label.
+        sparse: Whether to return a `SparseTensor`.
+        **kwargs: Those of `keras.layers.Layer`. The result has the compute dtype.
+    """
+
+    def __init__(
+        self,
+        depth: int,
+        on_value: Any = None,
+        off_value: Any = None,
+        axis: int | None = -1,
+        *,
+        strict: bool = False,
+        ignore_index: int | None = None,
+        sparse: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        depth = as_static_depth(depth)
+        super().__init__(depth, strict, ignore_index, sparse, **kwargs)
+        self.depth = depth
+        self.axis = -1 if axis is None else as_int(axis, "axis")
+        # Plain Python values, so that they suit any policy and fit in a config.
+        self.on_value, self.off_value = (np.asarray(x).tolist() for x in (on_value, off_value))
+        # A graph of its own, so that making a layer does not start the runtime.
+        with tf.Graph().as_default():
+            on, off = as_on_and_off(self.on_value, self.off_value, self.compute_dtype)
+            if self.sparse:
+                require_zero(off, on)
+
+    @skip_autograph
+    def call(self, inputs: AnyTensor) -> AnyTensor:
+        values = (self.on_value, self.off_value)
+        return one_hot(
+            inputs, self.depth, *values, self.axis, self.compute_dtype, **self._options()
+        )
+
+    def compute_output_shape(self, input_shape: _Shape) -> _Shape:
+        axis = resolve_axis(self.axis, len(input_shape)) % (len(input_shape) + 1)
+        return (*input_shape[:axis], self.depth, *input_shape[axis:])
+
+    def get_config(self) -> dict[str, Any]:
+        names = ("depth", "on_value", "off_value", "axis")
+        return {**super().get_config(), **{name: getattr(self, name) for name in names}}
+
+
+@_register
+class CategoryEncoding(_Encoder):
+    """Encodes integer features. A drop-in for `keras.layers.CategoryEncoding`.
+
+    For several columns with their own classes, use `OneHotColumns`.
+
+    >>> tf_onehot.layers.CategoryEncoding(4, "count")([[0, 0, 3], [1, 2, -1]]).numpy()
+    array([[2., 0., 0., 1.],
+           [0., 1., 1., 0.]], dtype=float32)
+
+    Args:
+        num_tokens: The number of classes, 1 or more.
+        output_mode: "one_hot" encodes each id, after dropping a last dimension known
+            to be 1 at rank 2 or more. "multi_hot" and "count" reduce the last axis.
+        sparse: Whether to return a `SparseTensor`.
+        strict: Whether an out-of-range id is an error. XLA drops this check.
+        ignore_index: An id that lights nothing, such as padding.
+        **kwargs: Those of `keras.layers.Layer`. The result has the compute dtype.
+
+    Call arguments:
+        inputs: The ids.
+        count_weights: In "count" mode, what to sum for each id instead of 1.
+    """
+
+    def __init__(
+        self,
+        num_tokens: int | None = None,
+        output_mode: str = "multi_hot",
+        sparse: bool = False,
+        *,
+        strict: bool = False,
+        ignore_index: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        if output_mode == "binary":  # Keras's older name.
+            output_mode = "multi_hot"
+        if output_mode not in ("one_hot", "multi_hot", "count"):
+            raise ValueError(
+                f'`output_mode` must be "one_hot", "multi_hot" or "count", got {output_mode!r}'
+            )
+        if num_tokens is None:
+            raise ValueError("`num_tokens` must be set, got None: IntegerLookup can learn it")
+        num_tokens = as_static_depth(num_tokens, "num_tokens", lowest=1)
+        super().__init__(num_tokens, strict, ignore_index, sparse, **kwargs)
+        self.num_tokens = num_tokens
+        self.output_mode = output_mode
+
+    @skip_autograph
+    def __call__(self, inputs: Any, count_weights: Any = None, **kwargs: Any) -> Any:
+        if count_weights is not None:
+            if self.output_mode != "count":
+                raise ValueError(
+                    f'`count_weights` needs `output_mode="count"`, got {self.output_mode!r}'
+                )
+            kwargs["count_weights"] = _as_argument(count_weights, "count_weights")
+        return super().__call__(inputs, **kwargs)
+
+    @skip_autograph
+    def call(self, inputs: AnyTensor, count_weights: AnyTensor | None = None) -> AnyTensor:
+        options = {"dtype": self.compute_dtype, **self._options()}
+        if self.output_mode != "one_hot":
+            counts = self.output_mode == "count"
+            return multi_hot(
+                inputs, self.num_tokens, counts=counts, weights=count_weights, **options
+            )
+        values = flat_values(inputs)
+        if (values.shape.rank or 0) > 1 and values.shape[-1] == 1:
+            inputs = with_flat_values(inputs, tf.squeeze(values, axis=-1))
+        return one_hot(inputs, self.num_tokens, **options)
+
+    def _keeps_ragged(self, inputs: keras.KerasTensor) -> bool:
+        return inputs.ragged and (self.output_mode == "one_hot" or len(inputs.shape) > 2)
+
+    def compute_output_shape(self, input_shape: _Shape) -> _Shape:
+        drops_last = self.output_mode != "one_hot" or (
+            len(input_shape) > 1 and input_shape[-1] == 1
+        )
+        return (*(input_shape[:-1] if drops_last else input_shape), self.num_tokens)
+
+    def get_config(self) -> dict[str, Any]:
+        own = {"num_tokens": self.num_tokens, "output_mode": self.output_mode}
+        return {**super().get_config(), **own}
+
+
+@_register
+class OneHotColumns(_Encoder):
+    """One-hot encodes each column of a table, as `tf_onehot.one_hot_columns` does.
+
+    It replaces a `CategoryEncoding` for each column and their `Concatenate`.
+
+    >>> tf_onehot.layers.OneHotColumns([2, 3])([[1, 0], [0, 2]]).numpy()
+    array([[0., 1., 1., 0., 0.],
+           [1., 0., 0., 0., 1.]], dtype=float32)
+
+    Args:
+        depths: The number of classes in each column.
+        strict: Whether an out-of-range id is an error. XLA drops this check.
+        ignore_index: An id that lights nothing, in every column.
+        sparse: Whether to return a `SparseTensor`.
+        **kwargs: Those of `keras.layers.Layer`. The result has the compute dtype.
+    """
+
+    def __init__(
+        self,
+        depths: Sequence[int],
+        *,
+        strict: bool = False,
+        ignore_index: int | None = None,
+        sparse: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        depths = as_depths(depths)
+        super().__init__(max(depths, default=0), strict, ignore_index, sparse, **kwargs)
+        self.depths = tuple(depths)
+
+    @skip_autograph
+    def call(self, inputs: AnyTensor) -> AnyTensor:
+        return one_hot_columns(inputs, self.depths, dtype=self.compute_dtype, **self._options())
+
+    def compute_output_shape(self, input_shape: _Shape) -> _Shape:
+        check_columns(tf.TensorShape(input_shape), len(self.depths))
+        return (*input_shape[:-1], sum(self.depths))
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "depths": list(self.depths)}
