@@ -1,0 +1,85 @@
+#include "cc/kernels/buffer_cache.h"
+
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <random>
+#include <thread>
+#include <vector>
+
+#include "tests/native/cases.h"
+
+namespace tf_onehot {
+namespace {
+
+constexpr size_t kMb = 1 << 20;
+BufferCache& cache = BufferCache::Get();
+
+void CheckReuseAndTheCap() {
+  cache.SetLimit(20 * kMb);
+  void* const first = cache.Take(8 * kMb);
+  REQUIRE(reinterpret_cast<uintptr_t>(first) % (2 * kMb) == 0, "huge pages");
+  cache.Return(first);
+  void* const small = cache.Take(3 * kMb);
+  REQUIRE(small != first, "a small request leaves a large buffer alone");
+  REQUIRE(cache.Take(7 * kMb) == first, "a similar size reuses it");
+  void* const others[] = {first, small, cache.Take(16 * kMb),
+                          cache.Take(21 * kMb)};
+  for (void* data : others) cache.Return(data);
+  REQUIRE(cache.IdleBytes() == 19 * kMb, "the oldest and the oversized go");
+  cache.Release();
+  REQUIRE(cache.IdleBytes() == 0, "release");
+  REQUIRE(cache.Take(size_t{1} << 60) == nullptr, "too large");
+}
+
+// Each thread stamps the pages of the buffers that it holds; nobody else may.
+void Churn(int id, const std::atomic<bool>& stop) {
+  std::mt19937 random(id);
+  for (int round = 0; round < 100 || !stop; ++round) {
+    const size_t bytes = kMb + random() % (20 * kMb);
+    char* const data = static_cast<char*>(cache.Take(bytes));
+    for (size_t i = 0; i < bytes; i += kMb) data[i] = id;
+    if (random() % 16 == 0) cache.Release();
+    std::this_thread::yield();
+    for (size_t i = 0; i < bytes; i += kMb) REQUIRE(data[i] == id, "shared");
+    cache.Return(data);
+    REQUIRE(cache.IdleBytes() <= 64 * kMb, "over the cap");
+  }
+}
+
+void CheckThreadsAndFork() {
+  cache.SetLimit(64 * kMb);
+  std::atomic<bool> stop = false;
+  std::vector<std::thread> threads;
+  for (int id = 1; id <= 4; ++id)
+    threads.emplace_back(Churn, id, std::cref(stop));
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+  // The sanitizers' own allocators may deadlock in the child of a threaded
+  // fork.
+  for (int i = 0; i < 30; ++i) {
+    char* const held = static_cast<char*>(cache.Take(kMb));
+    *held = 1;
+    if (fork() == 0) {
+      alarm(20);
+      const bool ok = cache.IdleBytes() == 0 && *held == 1 && cache.Take(kMb);
+      cache.Return(held);
+      _exit(!ok);
+    }
+    int status;
+    REQUIRE(wait(&status) > 0 && status == 0, "the child failed or hung");
+    cache.Return(held);
+  }
+#endif
+  stop = true;
+  for (std::thread& thread : threads) thread.join();
+}
+
+}  // namespace
+}  // namespace tf_onehot
+
+int main() {
+  tf_onehot::CheckReuseAndTheCap();
+  tf_onehot::CheckThreadsAndFork();
+  puts("buffer cache: ok");
+}

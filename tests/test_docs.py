@@ -1,0 +1,37 @@
+"""Every example in the docs and the docstrings runs, and prints what it says."""
+
+import doctest
+import re
+
+import pytest
+
+import tf_onehot
+
+from .support import ROOT
+
+PAGES = [
+    path
+    for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    if "```pycon" in path.read_text()
+]
+DOCUMENTED = [
+    getattr(tf_onehot, name) for name in ("one_hot", "ones", "multi_hot", "one_hot_columns")
+]
+DOCUMENTED += [getattr(tf_onehot.layers, name) for name in tf_onehot.layers.__all__]
+
+
+def check(text, name, names):
+    test = doctest.DocTestParser().get_doctest(text, names, name, name, 0)
+    failed, attempted = doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE).run(test)
+    assert attempted and not failed
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
+def test_pages(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    check("\n".join(re.findall(r"```pycon\n(.*?)```", page.read_text(), re.S)), page.name, {})
+
+
+@pytest.mark.parametrize("item", DOCUMENTED, ids=lambda item: item.__name__)
+def test_docstrings(item):
+    check(item.__doc__, item.__name__, {"tf_onehot": tf_onehot})

@@ -1,0 +1,100 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from tf_onehot import multi_hot, one_hot, one_hot_columns
+
+from . import reference
+from .support import VALUE_TYPES, assert_canonical, run
+
+IDS = np.array([[[2, 0], [-1, 1]], [[1, 1], [3, 2]]])
+CANCELLING = np.array([[[1, 2], [3, 4]], [[5, -5], [7, 0]]], np.float32)
+
+CALLS = {
+    **{
+        f"axis {axis}": lambda x, axis=axis, **k: one_hot(x, 3, 2.5, axis=axis, **k)
+        for axis in (-1, 0, 1, -2)
+    },
+    "on is zero": lambda x, **k: one_hot(x, 3, 0.0, **k),
+    "depth 0": lambda x, **k: one_hot(x, 0, **k),
+    "scalar": lambda x, **k: one_hot(x[0, 0, 0], 3, **k),
+    "ignore_index": lambda x, **k: one_hot(x, 3, ignore_index=1, **k),
+    "multi_hot": lambda x, **k: multi_hot(x, 3, **k),
+    "one bag": lambda x, **k: multi_hot(x[0, 0], 3, **k),
+    "no ids": lambda x, **k: multi_hot(x[:, :, :0], 3, **k),
+    "counts": lambda x, **k: multi_hot(x, 3, counts=True, **k),
+    "weights that cancel": lambda x, **k: multi_hot(x, 3, counts=True, weights=CANCELLING, **k),
+    "columns": lambda x, **k: one_hot_columns(x, [3, 2], **k),
+}
+
+
+@pytest.mark.parametrize("mode", ["eager", "dynamic", "shapeless", "data"])
+@pytest.mark.parametrize("call", CALLS)
+def test_sparse_results_are_the_dense_ones_in_canonical_form(call, mode):
+    result = run(mode, lambda x: CALLS[call](x, sparse=True), IDS, kernel=False)
+    assert_canonical(result, CALLS[call](IDS).numpy())
+
+
+@pytest.mark.parametrize("dtype", VALUE_TYPES, ids=str)
+def test_every_value_type(dtype):
+    options, same = {"dtype": dtype, "sparse": True}, {"dtype": dtype.as_numpy_dtype}
+    assert_canonical(one_hot(IDS, 3, axis=0, **options), reference.one_hot(IDS, 3, axis=0, **same))
+    assert_canonical(
+        multi_hot(IDS, 3, counts=True, **options), reference.multi_hot(IDS, 3, True, **same)
+    )
+    assert_canonical(
+        one_hot_columns(IDS, [3, 2], **options), reference.one_hot_columns(IDS, [3, 2], **same)
+    )
+
+
+def test_the_zero_of_strings_is_empty():
+    result = one_hot([1, -1], 2, "on", "", sparse=True)
+    assert_canonical(result, np.array([[b"", b"on"], [b"", b""]], object))
+
+
+@pytest.mark.parametrize("mode", ["eager", "graph"])
+@pytest.mark.parametrize(
+    ("encode", "ids"),
+    [
+        (one_hot, tf.ragged.constant([[0, 2], [], [-1]])),
+        (multi_hot, tf.ragged.constant([[0, 2], [], [-1]])),
+        (multi_hot, tf.ragged.constant([[[0], []], [], [[1, 2]]])),
+        (multi_hot, tf.ragged.constant([[[0, 0]], [], [[1, 2]]], ragged_rank=1)),
+        (multi_hot, tf.SparseTensor([[1, 1, 1], [0, 1, 0]], [2, 0], [2, 2, 2])),
+    ],
+)
+def test_ragged_axes_are_padded(encode, ids, mode):
+    dense = encode(ids, 3)
+    dense = dense.to_tensor() if isinstance(dense, tf.RaggedTensor) else dense
+    assert_canonical(
+        run(mode, lambda x: encode(x, 3, sparse=True), ids, kernel=False), dense.numpy()
+    )
+
+
+@pytest.mark.parametrize("call", ["axis 1", "counts", "columns"])
+def test_static_shape_is_that_of_the_dense_result(call):
+    @tf.function(autograph=False)
+    def compare(x):
+        assert CALLS[call](x, sparse=True).shape == CALLS[call](x).shape
+
+    compare.get_concrete_function(tf.TensorSpec([None, 2, 2], tf.int32))
+
+
+def test_the_dense_result_is_never_built():
+    depth, ids = 2**31 - 1, np.full((100_000, 1), 2**31 - 2)
+    for result in (
+        one_hot(ids[:, 0], depth, sparse=True),
+        multi_hot(ids, depth, sparse=True),
+        one_hot_columns(ids, [depth], sparse=True),
+    ):
+        assert result.shape == [100_000, depth]
+        assert result.indices[-1].numpy().tolist() == [99_999, depth - 1]
+
+
+def test_weights_are_differentiable():
+    weights = tf.constant([1.0, 2.0, 3.0, 4.0])
+    with tf.GradientTape() as tape:
+        tape.watch(weights)
+        result = multi_hot([2, 0, -1, 2], 3, counts=True, weights=weights, sparse=True)
+        total = tf.reduce_sum(result.values * [10.0, 20.0])
+    assert tf.convert_to_tensor(tape.gradient(total, weights)).numpy().tolist() == [20, 10, 0, 20]
