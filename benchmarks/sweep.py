@@ -64,7 +64,7 @@ def _measure(point: Point) -> dict[str, float]:
 
 def run() -> list[dict[str, object]]:
     points = _points()
-    print(f"Sweeping {len(points)} shapes; this takes about ten minutes.", flush=True)
+    print(f"Sweeping {len(points)} shapes; this takes about five minutes.", flush=True)
     results = {point: _measure(point) for point in points}
     header = [*Point._fields[:-1], "MB", "× stock", "× floor"]
     by_gain = sorted(points, key=lambda point: results[point]["× stock"])

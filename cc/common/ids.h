@@ -38,6 +38,12 @@ TF_ONEHOT_INLINE uint32_t ToClass(Id id, int32_t ignored) {
     if constexpr (sizeof(Id) == 8) {
       result |= 0u - (static_cast<uint32_t>(id >> 32) != 0);
     }
+  } else if constexpr (std::is_same_v<Id, Half>) {
+    // In fixed point, which takes a third of the steps of going through float.
+    const uint32_t exponent = (id.bits >> 10) - 15u;  // 0 to 15 for [1, 65504].
+    const uint32_t fixed = (0x400u | (id.bits & 0x3ffu)) << (exponent & 15);
+    const uint32_t bad = (exponent > 15) | ((fixed & 0x3ffu) != 0);
+    result = (fixed >> 10 | (0u - bad)) & (0u - ((id.bits & 0x7fffu) != 0));
   } else {
     using Float = Arithmetic<Id>;
     const Float x = static_cast<Float>(id);

@@ -66,11 +66,14 @@ void CompareRuns(const Canvas& canvas, const OneHotJob& job) {
       });
 }
 
-// With no suffix, offsets fit in 32 bits and the loop vectorises.
-void LocateInRows(const uint32_t* classes, int n, uint32_t origin,
-                  uint32_t depth, uint32_t count, uint16_t* hot) {
-  for (int i = 0; i < n; ++i, origin += depth) {
-    const uint32_t at = origin + classes[i];
+// Locates `n` ids whose class 0 lies at `origin`, `origin + id_step` and so on.
+// Offsets wrap in 32 bits, so that the loop vectorises; that is exact while a
+// block has under 2^31 elements.
+void LocateRun(const uint32_t* classes, int n, uint32_t origin,
+               uint32_t id_step, uint32_t class_step, uint32_t depth,
+               uint32_t count, uint16_t* hot) {
+  for (int i = 0; i < n; ++i, origin += id_step) {
+    const uint32_t at = origin + classes[i] * class_step;
     hot[i] = OffsetOrNowhere((classes[i] < depth) & (at < count), at);
   }
 }
@@ -81,25 +84,29 @@ void PokeBlocks(const Canvas& canvas, const OneHotJob& job, int64_t from) {
     const int64_t first = begin / block, last = (begin + count - 1) / block;
     uint64_t origin = first * block - begin;  // Wraps; sums with it wrap back.
     uint64_t s = 0;
+    const auto locate = [&](const uint32_t* classes, int n) {
+      if (suffix == 1) {
+        LocateRun(classes, n, origin, depth, 1, depth, count, hot);
+        origin += n * depth;
+      }
+      for (int i = 0, run = 1; suffix > 1 && i < n; i += run) {
+        if (suffix > kWindow) {  // Then the depth is small: see `Encode`.
+          run = std::min<int64_t>(n - i, suffix - s);
+          LocateRun(classes + i, run, origin + s, 1, suffix, depth, count,
+                    hot + i);
+        } else {
+          const uint64_t at = origin + classes[i] * suffix + s;
+          hot[i] = OffsetOrNowhere((classes[i] < depth) & (at < count), at);
+        }
+        if ((s += run) == suffix) {
+          s = 0;
+          origin += block;
+        }
+      }
+      hot += n;
+    };
     const int num_ids = (last - first + 1) * suffix;
-    ForEachBatch(canvas.simd, job.ids, first * suffix, num_ids,
-                 [&](const uint32_t* classes, int n) {
-                   if (suffix == 1) {
-                     LocateInRows(classes, n, origin, depth, count, hot);
-                     origin += n * depth;
-                   } else {
-                     for (int i = 0; i < n; ++i) {
-                       const uint64_t at = origin + classes[i] * suffix + s;
-                       hot[i] = OffsetOrNowhere(
-                           (classes[i] < depth) & (at < count), at);
-                       if (++s == suffix) {
-                         s = 0;
-                         origin += block;
-                       }
-                     }
-                   }
-                   hot += n;
-                 });
+    ForEachBatch(canvas.simd, job.ids, first * suffix, num_ids, locate);
     return num_ids;
   });
 }

@@ -102,8 +102,13 @@ class TileWriter {
     WithWord(canvas_.size, [=](auto word) {
       word = ToWord<decltype(word)>(value);
       char nowhere[sizeof(word)];
+      // A mask, since compilers turn `?:` into a branch that is mispredicted.
+      const uintptr_t spare = reinterpret_cast<uintptr_t>(nowhere);
       const auto address = [&](int i) {
-        return at[i] == kNowhere ? nowhere : tile + at[i] * sizeof(word);
+        const uintptr_t skip = static_cast<int16_t>(at[i]) >> 15;
+        const uintptr_t place =
+            reinterpret_cast<uintptr_t>(tile) + at[i] * sizeof(word);
+        return reinterpret_cast<char*>(place ^ ((place ^ spare) & skip));
       };
       // Loads go first, so that none waits for an earlier store's address.
       int i = 0;
