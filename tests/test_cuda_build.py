@@ -7,7 +7,7 @@ import pytest
 import tensorflow as tf
 from tensorflow.python.framework import kernels
 
-from tf_onehot import _library
+from tf_onehot import _library, multi_hot, one_hot, one_hot_columns
 from tools import toolchain
 
 from .support import VALUE_TYPES, shell
@@ -34,6 +34,22 @@ def test_gpu_kernels_are_registered_exactly_in_a_cuda_build(op):
 @pytest.mark.skipif(not gpu_kernels("OneHot"), reason="this TensorFlow has no GPU kernels")
 def test_stock_also_keeps_int32_ids_and_results_in_device_memory():
     assert {tuple(kernel.host_memory_arg) for kernel in gpu_kernels("OneHot")} == {("depth",)}
+
+
+@pytest.mark.skipif(not gpu_kernels("OneHot"), reason="this TensorFlow has no GPU kernels")
+@pytest.mark.parametrize("dtype", [tf.float32, tf.float16, tf.uint8], ids=str)
+def test_stock_forms_do_no_full_size_work_in_host_memory_on_a_gpu(dtype):
+    def encode(x):
+        bags = [multi_hot(x, 1000, counts=counts, dtype=dtype) for counts in (False, True)]
+        return one_hot(x, 1000, dtype=dtype), one_hot_columns(x, [500, 500], dtype=dtype), bags
+
+    graph = tf.function(encode).get_concrete_function(tf.TensorSpec([8, 2], tf.int32)).graph
+    for op in graph.get_operations():
+        if any((x.shape.num_elements() or 0) >= 8000 for x in op.outputs):
+            on_host = [
+                k for k in gpu_kernels(op.type) if {"x", "input", "tensor"} & set(k.host_memory_arg)
+            ]
+            assert not (on_host and op.inputs[0].dtype == tf.int32), op.name
 
 
 def test_the_library_has_no_dynamic_cuda_symbol_or_dependency():

@@ -164,7 +164,11 @@ SEEN_AT_RUN_TIME = [
         [SPARSE, tf.SparseTensor([[0, 1]], [1.0], [1, 2])],
         "`weights`.* same places",
     ),
-    (lambda x: multi_hot(x, 3), [tf.SparseTensor([[5, 0]], [1], [1, 2])], "`row_splits` must rise"),
+    (
+        lambda x: multi_hot(x, 3),
+        [tf.SparseTensor([[5, 0]], [1], [1, 2])],
+        "inside their dense shape",
+    ),
     (ones, [[2, -1]], "-1"),
 ]
 
@@ -173,6 +177,24 @@ SEEN_AT_RUN_TIME = [
 def test_mistakes_that_only_show_at_run_time_are_invalid_arguments(function, args, message):
     with pytest.raises(tf.errors.InvalidArgumentError, match=message):
         run("shapeless", function, *args)
+
+
+@pytest.mark.parametrize(
+    ("function", "args"),
+    [
+        (multi_hot, [IDS, -1]),
+        (lambda x, depth: one_hot(x, depth, dtype=tf.int64), [IDS, np.int64(2**32 + 2)]),
+        (lambda x, on: one_hot(x, 2, on), [IDS, [3, 4]]),
+        (lambda x, w: multi_hot(x, 3, counts=True, weights=w), [IDS, [[1.0]]]),
+        (lambda x, w: multi_hot(x, 3, counts=True, weights=w), [IDS, [[1.0], [2.0]]]),
+        (lambda x: one_hot_columns(x, [3, 3]), [[[1]]]),
+    ],
+)
+def test_bad_shapes_fail_under_xla_too_though_it_drops_the_checks(function, args):
+    args = list(map(tf.convert_to_tensor, args))
+    traced = tf.function(function, [tf.TensorSpec(None, x.dtype) for x in args], jit_compile=True)
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        traced(*args)
 
 
 def raw_one_hot(ids=IDS, depth=3, on=1.0, off=0.0, **attrs):

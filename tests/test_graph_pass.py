@@ -107,6 +107,21 @@ def test_vectorized_map_needs_no_loop_fallback(op, mode):
     assert_same(result, np.stack([ENCODERS[op](x) for x in batch]))
 
 
+def test_tensorflow_1_behaviour():
+    run_python("""
+        import tensorflow.compat.v1 as tf, tf_onehot
+        tf.disable_v2_behavior()
+        ids, depth = tf.placeholder(tf.int32, [None, None]), tf.placeholder(tf.int32, [])
+        results = [
+            tf_onehot.one_hot(ids, depth, strict=True)[0],
+            tf_onehot.multi_hot(tf.RaggedTensor.from_tensor(ids), depth),
+            tf_onehot.one_hot_columns(ids, [2], strict=True),
+        ]
+        for result in tf.Session().run(results, {ids: [[1]], depth: 2}):
+            assert result.tolist() == [[0, 1]]
+    """)
+
+
 def test_auto_clustering_compiles_around_our_kernel():
     script = """
         import numpy as np, tensorflow as tf, tf_onehot

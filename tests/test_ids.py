@@ -129,6 +129,11 @@ def test_input_as_users_hold_it_equals_clean_input(kind, wrap):
     assert_same(result, reference.one_hot([2, -1, 0], 3))
 
 
+def test_float_labels_may_give_their_own_depth():
+    labels = np.array([2.0, 0.0])
+    assert_same(one_hot(labels, labels.max() + 1), reference.one_hot(labels, 3))
+
+
 def test_an_empty_list_has_no_rows():
     assert one_hot([], 3).shape == [0, 3]
 

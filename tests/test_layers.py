@@ -86,6 +86,27 @@ def test_a_model_that_would_round_the_ids_first_is_refused(kind, compute_dtype):
             keras.Sequential([make()])(IDS)
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "bool", "bfloat16"])
+def test_any_narrow_compute_dtype_is_refused_for_ids(dtype):
+    with pytest.raises(ValueError, match=f"257 classes, got {dtype}"):
+        keras.Sequential([OneHot(257, dtype=dtype)])(np.array([257]))
+
+
+def test_a_float32_layer_notices_that_its_model_cast_the_ids(compute_dtype):
+    class Model(keras.Model):
+        def __init__(self):
+            super().__init__()
+            self.encode = CategoryEncoding(DEPTH, "one_hot", dtype="float32")
+
+        def call(self, ids):
+            return self.encode(ids)
+
+    assert_same(Model()(IDS), LAYERS["one_hot"][1])
+    if compute_dtype != tf.float32:
+        with pytest.raises(ValueError, match="give a subclassed model int32 ids"):
+            Model()(IDS.astype("float32"))
+
+
 @every_layer
 @pytest.mark.parametrize("mode", ["eager", "dynamic", "data"])
 def test_sparse_results(kind, mode):

@@ -127,6 +127,11 @@ try:
     sys.exit("allocated past the limit")
 except tf.errors.ResourceExhaustedError as error:
     assert "float result of shape [225000,1000]" in error.message, error
+try:
+    tf_onehot.one_hot([0] * 40, 100, "a", "b" * 2**20)
+    sys.exit("allocated strings past the limit")
+except tf.errors.ResourceExhaustedError:
+    pass
 check(300)
 """
     with_prelude(script, MALLOC_ARENA_MAX="1")

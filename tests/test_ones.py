@@ -22,6 +22,7 @@ QUANTIZED = [tf.qint8, tf.quint8, tf.qint16, tf.quint16, tf.qint32]
         (np.int64(4), (4,)),
         (np.array([2, 3], np.uint8), (2, 3)),
         (np.array([]), ()),
+        (np.array([2.0, 3.0]), (2, 3)),
         (tf.TensorShape([2, 3]), (2, 3)),
         (tf.constant([2, 3]), (2, 3)),
         (tf.constant([2, 3], tf.int64), (2, 3)),
@@ -60,6 +61,10 @@ def test_partly_known_shapes_stay_partly_known(out_type):
     assert [x.shape for x in make(tf.zeros([2, 3]))] == [[2, 3], [2, 5], [2]]
 
 
+def test_an_iterator_is_a_shape():
+    assert ones(reversed([2, 3])).shape == [3, 2]
+
+
 def test_a_ragged_shape_gives_ragged_ones():
     shape = tf.shape(tf.ragged.constant([[5, 6], [], [7]]))
     assert ones(shape, tf.int32).to_list() == [[1, 1], [], [1]]
@@ -71,7 +76,7 @@ def test_a_graph_holds_only_a_scalar_and_a_fill():
     assert graph.as_graph_def().ByteSize() < 1000
 
 
-def test_layout_is_handed_to_the_fill():
+def test_layout_is_handed_to_the_fill_and_one_hot_takes_the_dtensor():
     run_python("""
         import tensorflow as tf, tf_onehot
         from tensorflow.experimental import dtensor
@@ -83,4 +88,7 @@ def test_layout_is_handed_to_the_fill():
         result = tf_onehot.ones([4, 3], layout=layout)
         assert dtensor.fetch_layout(result) == layout
         assert [part.numpy().tolist() for part in dtensor.unpack(result)] == [[[1] * 3] * 2] * 2
+        for encode in (tf_onehot.one_hot, tf.function(tf_onehot.one_hot)):
+            part, _ = dtensor.unpack(encode(tf.cast(result, tf.int32), 2))
+            assert part.numpy().tolist() == [[[0, 1]] * 3] * 2
     """)

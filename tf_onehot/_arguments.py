@@ -18,6 +18,9 @@ def as_int(value: Any, name: str) -> int:
     if type(value) is int:
         return value
     known = tf.get_static_value(value) if isinstance(value, tf.Tensor) else value
+    # As in `labels.max() + 1` of float labels, which stock takes too.
+    if isinstance(value, np.floating) and value.is_integer():
+        return int(value)
     if not isinstance(known, bool | np.bool_):
         try:
             return operator.index(known)
@@ -45,13 +48,13 @@ def as_depth(value: Any) -> tf.Tensor:
     known = tf.get_static_value(depth)
     if known is None and depth.dtype in (tf.int32, tf.int64):
         # Shape inference sees further, as through tf.shape(x)[k] of a partly known x.
-        known = tf.raw_ops.Fill(dims=[depth], value=0).shape[:1].with_rank(1)[0]
+        known = tf.raw_ops.Fill(dims=[depth], value=0).shape[:1].with_rank(1).as_list()[0]
     if known is not None:
         return as_depth(int(known))
     wide = tf.cast(depth, tf.int64)
     ok = (wide >= 0) & (wide <= MAX_DEPTH)
-    # -1 is refused by every kernel, and by XLA, which drops the check.
-    narrow = tf.cast(tf.where(ok, wide, tf.constant(-1, tf.int64)), tf.int32)
+    # XLA drops the check, but refuses -2. A reshape would take -1 for "any size".
+    narrow = tf.cast(tf.where(ok, wide, tf.constant(-2, tf.int64)), tf.int32)
     return require(ok, lambda: [f"`depth` must be in [0, {MAX_DEPTH}], got", depth], narrow)
 
 

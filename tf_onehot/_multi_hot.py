@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from . import _sparse, _stock, raw_ops
 from ._arguments import as_depth, as_dtype, as_ignore_index, ignored_class
+from ._checks import require
 from ._dispatch import Op, name_scope
 from ._inputs import AnyTensor, as_reals, flat_values
 from ._strict import check_range
@@ -46,7 +47,10 @@ def _group_by_row(ids: tf.SparseTensor) -> tuple[tf.Tensor, tf.Tensor]:
     rows = tf.reduce_sum(ids.indices[:, :-1] * strides, axis=1)
     order = tf.argsort(rows, stable=True)
     bounds = tf.range(tf.reduce_prod(lead) + 1)
-    return order, tf.searchsorted(tf.gather(rows, order), bounds, out_type=tf.int64)
+    splits = tf.searchsorted(tf.gather(rows, order), bounds, out_type=tf.int64)
+    inside = tf.reduce_all((ids.indices >= 0) & (ids.indices < ids.dense_shape))
+    problem = "sparse `indices` must lie inside their dense shape, got some outside"
+    return order, require(inside, lambda: [problem, ids.dense_shape], splits)
 
 
 def _restore_rows(ids: AnyTensor, flat: AnyTensor, has_splits: bool) -> AnyTensor:

@@ -58,12 +58,18 @@ def require_zero(off: tf.Tensor, value: tf.Tensor) -> tf.Tensor:
 
 @functools.lru_cache(maxsize=256, typed=True)
 def _prepare_eager(
-    id_type: tf.DType, rank: int, depth: int, axis: int | None, dtype: Any, device: str
+    id_type: tf.DType,
+    rank: int,
+    depth: int,
+    axis: int | None,
+    dtype: Any,
+    device: str,
+    ids_device: str,
 ) -> tuple[Callable[..., tf.Tensor], tuple[tf.Tensor, ...], int]:
     """Checks the usual eager call once, as the checks take longer than a small op."""
     check_real(id_type, "indices")
     constants = as_depth(depth), *as_on_and_off(None, None, dtype)
-    return _ONE_HOT.eager_form(device), constants, resolve_axis(axis, rank)
+    return _ONE_HOT.eager_form(device, ids_device), constants, resolve_axis(axis, rank)
 
 
 @skip_autograph
@@ -117,7 +123,7 @@ def one_hot(
         and (device := eager_device()) is not None
     ):
         form, constants, axis = _prepare_eager(
-            indices.dtype, indices.ndim, depth, axis, dtype, device
+            indices.dtype, indices.ndim, depth, axis, dtype, device, indices.device
         )
         return form(indices, *constants, axis, -1)
 

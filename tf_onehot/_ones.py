@@ -1,6 +1,7 @@
 """`ones`: a constant and a fill, so it needs no kernel of ours."""
 
 import functools
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -67,6 +68,8 @@ def _mixed_dims(sizes: Any) -> tf.Tensor:
 
 
 def _as_dims(shape: Any) -> tf.Tensor:
+    if isinstance(shape, Iterator):
+        shape = list(shape)
     if isinstance(shape, list | tuple):
         return _mixed_dims(shape) if holds_tensors(shape) else _known_dims(shape)
     if isinstance(shape, tf.TensorShape):
@@ -84,7 +87,7 @@ def ones(
 ) -> tf.Tensor | tf.RaggedTensor:
     """A tensor of ones. A drop-in for `tf.ones`.
 
-    >>> tf_onehot.ones([2, 3], tf.int32).numpy()
+    >>> tf_onehot.ones([2, 3], "int32").numpy()
     array([[1, 1, 1],
            [1, 1, 1]], dtype=int32)
 

@@ -70,7 +70,7 @@ def multi_hot(
     rows, lead = _stock.row_of_each_id(ids, row_splits)
     width = tf.cast(depth, tf.int64)
     cells = tf.boolean_mask(flatten(rows * width + labels), flatten(valid))
-    values = tf.boolean_mask(flatten(_stock.summands(valid, weights, T)), flatten(valid))
+    values = tf.boolean_mask(flatten(_stock.summands(valid, weights, counts, T)), flatten(valid))
     order = tf.argsort(cells, stable=True)
     cells, groups = tf.unique(tf.gather(cells, order), out_idx=tf.int64)
     sums = _stock.convert_sums(tf.math.segment_sum(tf.gather(values, order), groups), counts, T)

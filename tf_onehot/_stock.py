@@ -1,7 +1,8 @@
 """Each custom op written in stock ops. These are what graphs store.
 
 They must compile under XLA, vectorise, and convert to TFLite and ONNX, which rules
-out some plainer ways to write them. None needs ids × depth memory.
+out some plainer ways to write them. None needs ids × depth memory. Tensors as large
+as the result avoid int32, which most GPU kernels would compute on the host.
 """
 
 from collections.abc import Sequence
@@ -10,10 +11,6 @@ import numpy as np
 import tensorflow as tf
 
 from ._checks import require_countable
-
-
-def int64(value: int) -> tf.Tensor:
-    return tf.constant(value, tf.int64)
 
 
 def shape_of(x: tf.Tensor) -> tf.Tensor:
@@ -66,18 +63,21 @@ def one_hot(
     require_countable(one_hot_shape(ids, depth, axis))
     labels, valid = classify(ids, depth, ignore_index)
     # ONNX counts negative ids from the end, so bad ones go past the depth instead.
-    labels = tf.where(valid, tf.cast(labels, tf.int32), depth)
+    width = tf.cast(depth, tf.int64)
+    labels = tf.where(valid, labels, width)
     if on.dtype in (tf.float32, tf.string) and axis >= -1:
+        labels = tf.cast(labels, tf.int32)  # As fast as stock under XLA.
         return tf.raw_ops.OneHot(indices=labels, depth=depth, on_value=on, off_value=off, axis=axis)
 
     # tf2onnx mistranslates a OneHot of any other type, and GPUs lack it for several.
     rank = tf.rank(ids) if ids.shape.rank is None else ids.shape.rank
     trailing = -1 - axis if axis < 0 else rank - axis
     column = tf.concat([[depth], tf.ones([trailing], tf.int32)], axis=0)
-    hot = tf.equal(tf.expand_dims(labels, axis), tf.reshape(tf.range(depth), column))
+    hot = tf.equal(tf.expand_dims(labels, axis), tf.reshape(tf.range(width), column))
     if _is_exactly(on, 1) and _is_exactly(off, 0):
         return tf.cast(hot, on.dtype)
-    on, off = tf.stop_gradient(on), tf.stop_gradient(off)
+    # XLA would broadcast a value whose rank was unknown and is not 0.
+    on, off = (tf.stop_gradient(tf.reshape(x, [])) for x in (on, off))
     if on.dtype.is_integer and on.dtype.size < 4:  # TFLite cannot select these.
         return tf.cast(tf.where(hot, tf.cast(on, tf.int32), tf.cast(off, tf.int32)), on.dtype)
     return tf.where(hot, on, off)
@@ -96,14 +96,18 @@ def row_of_each_id(ids: tf.Tensor, row_splits: Sequence[tf.Tensor]) -> tuple[tf.
     return tf.reshape(rows, tf.concat([lead, [1]], axis=0)), lead
 
 
-def summands(valid: tf.Tensor, weights: Sequence[tf.Tensor], dtype: tf.DType) -> tf.Tensor:
+def summands(
+    valid: tf.Tensor, weights: Sequence[tf.Tensor], counts: bool, dtype: tf.DType
+) -> tf.Tensor:
     """What each id adds to its cell, in a type wide enough to sum for `dtype`."""
     if not weights:
-        return tf.cast(valid, tf.int32)
+        return tf.cast(valid, tf.int32 if counts else tf.float32)
     (given,) = weights
     wide = tf.float64 if tf.float64 in (given.dtype, dtype.real_dtype) else tf.float32
     # Not a product: the weight of an ignored id may be NaN.
-    return tf.where(valid, tf.cast(given, wide), tf.zeros([], wide))
+    kept = tf.where(valid, tf.cast(given, wide), tf.zeros([], wide))
+    # Fails if the weights were broadcast, even under XLA, which drops our check.
+    return tf.reshape(kept, shape_of(given))
 
 
 def convert_sums(sums: tf.Tensor, counts: bool, dtype: tf.DType) -> tf.Tensor:
@@ -114,29 +118,35 @@ def convert_sums(sums: tf.Tensor, counts: bool, dtype: tf.DType) -> tf.Tensor:
         top = tf.constant(dtype.max, dtype)
         return tf.where(sums >= float(dtype.max), top, tf.saturate_cast(sums, dtype))
     elif dtype.is_integer and dtype.max < sums.dtype.max:
-        sums = tf.minimum(sums, dtype.max)
+        sums = tf.minimum(tf.cast(sums, tf.float32), dtype.max)
     return tf.cast(tf.cast(sums, dtype.real_dtype), dtype)
 
 
-def _sum_into_rows(
+def _sum_into_cells(
+    values: tf.Tensor, cells: tf.Tensor, valid: tf.Tensor, size: tf.Tensor
+) -> tf.Tensor:
+    """Sums `values`, which are zero where not `valid`, into a vector of `size` cells or 1."""
+    segments, valid = tf.maximum(size, 1), flatten(valid)
+    # Converters need every segment id in range. Those of bad ids are spread out,
+    # because tf2onnx takes memory in proportion to the most crowded segment.
+    spread = tf.range(shape_of(valid)[0]) % segments
+    cells = tf.where(valid, flatten(cells), spread)
+    return tf.math.unsorted_segment_sum(flatten(values), cells, segments)
+
+
+def _encode_bags(
     values: tf.Tensor,
     labels: tf.Tensor,
     valid: tf.Tensor,
-    rows: tf.Tensor,
-    lead: tf.Tensor,
+    row_splits: Sequence[tf.Tensor],
     width: tf.Tensor,
+    counts: bool,
+    dtype: tf.DType,
 ) -> tf.Tensor:
-    """Sums `values`, which are zero where not `valid`, into a result of shape [*lead, width]."""
+    rows, lead = row_of_each_id(labels, row_splits)
     size = tf.reduce_prod(lead) * width
-    known_width = tf.get_static_value(width)
-    segments = size if known_width else tf.maximum(size, 1)
-    valid = flatten(valid)
-    # Converters need every segment id in range. Those of bad ids are spread out,
-    # because tf2onnx takes memory in proportion to the most crowded segment.
-    spread = tf.range(shape_of(valid)[0]) % tf.maximum(segments, 1)
-    cells = tf.where(valid, flatten(rows * width + labels), spread)
-    sums = tf.math.unsorted_segment_sum(flatten(values), cells, segments)
-    return tf.reshape(sums if known_width else sums[:size], tf.concat([lead, [width]], axis=0))
+    sums = _sum_into_cells(values, rows * width + labels, valid, size)
+    return tf.reshape(convert_sums(sums, counts, dtype)[:size], tf.concat([lead, [width]], axis=0))
 
 
 def multi_hot(
@@ -150,11 +160,10 @@ def multi_hot(
 ) -> tf.Tensor:
     require_countable(shape := multi_hot_shape(ids, depth, row_splits))
     labels, valid = classify(ids, depth, ignore_index)
-    rows, lead = row_of_each_id(ids, row_splits)
-    values = summands(valid, weights, T)
-    sums = _sum_into_rows(values, labels, valid, rows, lead, tf.cast(depth, tf.int64))
-    sums.set_shape(shape)
-    return convert_sums(sums, counts, T)
+    values, width = summands(valid, weights, counts, T), tf.cast(depth, tf.int64)
+    result = _encode_bags(values, labels, valid, row_splits, width, counts, T)
+    result.set_shape(shape)
+    return result
 
 
 def multi_hot_shape(
@@ -163,7 +172,7 @@ def multi_hot_shape(
     """The static shape of the result."""
     rows = ids.shape[:-1]
     if row_splits:
-        bounds = row_splits[0].shape.with_rank(1)[0]
+        bounds = row_splits[0].shape.with_rank(1).as_list()[0]
         rows = tf.TensorShape([None if bounds is None else bounds - 1])
     return rows.concatenate([tf.get_static_value(depth)])
 
@@ -172,7 +181,7 @@ def classify_columns(
     ids: tf.Tensor, depths: Sequence[int], ignore_index: int
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """As `classify`, with each id moved into its column's block."""
-    if ids.shape.rank is None or ids.shape[-1] is None:
+    if not ids.shape[-1:].is_fully_defined():
         # Fails on a wrong number of columns, which might otherwise broadcast.
         ids = tf.reshape(ids, tf.concat([shape_of(ids)[:-1], [len(depths)]], axis=0))
     labels, valid = classify(ids, np.array(depths, np.int32), ignore_index)
@@ -184,10 +193,10 @@ def one_hot_columns(
 ) -> tf.Tensor:
     require_countable(shape := ids.shape[:-1].concatenate([sum(depths)]))
     labels, valid = classify_columns(ids, depths, ignore_index)
-    rows, lead = row_of_each_id(ids, [])
-    sums = _sum_into_rows(tf.cast(valid, tf.float32), labels, valid, rows, lead, int64(sum(depths)))
-    sums.set_shape(shape)
-    return tf.cast(sums, T)
+    values, width = summands(valid, [], False, T), tf.constant(sum(depths), tf.int64)
+    result = _encode_bags(values, labels, valid, [], width, False, T)
+    result.set_shape(shape)
+    return result
 
 
 def first_bad_id(ids: tf.Tensor, depths: tf.Tensor, allowed: Sequence[int]) -> tf.Tensor:

@@ -55,7 +55,7 @@ def check_range(ids: AnyTensor, depths: tf.Tensor, ignore_index: int | None) -> 
         value = tf.gather(_stock.flatten(values), position)
         depth = depths
         if depths.shape.rank == 1:
-            depth = tf.gather(depths, position % max(depths.shape[0], 1))
+            depth = tf.gather(depths, position % max(depths.shape.num_elements(), 1))
         if tf.executing_eagerly():
             value, depth = value[0], _stock.flatten(depth)[0]
         found = ["got", value, "at position", _coordinates(ids, position)]

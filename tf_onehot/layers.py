@@ -19,8 +19,9 @@ __all__ = ["CategoryEncoding", "OneHot", "OneHotColumns"]
 
 _Shape = tuple[int | None, ...]
 
-# The largest id below which a 16-bit float holds every integer.
-_EXACT_IDS = {"float16": 2048, "bfloat16": 256}
+# The most classes whose ids survive a cast to each narrow type.
+_EXACT_CLASSES = {"bool": 2, "int8": 2**7, "uint8": 2**8, "int16": 2**15, "uint16": 2**16}
+_EXACT_CLASSES |= {"bfloat16": 2**8, "float16": 2**11}
 
 _register = keras.saving.register_keras_serializable("tf_onehot")
 
@@ -55,12 +56,13 @@ class _Encoder(keras.layers.Layer):
         # Keras would take a list for many inputs, and narrow a NumPy array.
         inputs = _as_argument(inputs, "inputs")
         dtype = keras.backend.standardize_dtype(inputs.dtype)
-        if dtype == self.compute_dtype and self._classes - 1 > _EXACT_IDS.get(dtype, np.inf):
+        may_be_cast = dtype in (self.compute_dtype, keras.config.dtype_policy().compute_dtype)
+        if may_be_cast and self._classes > _EXACT_CLASSES.get(dtype, np.inf):
             raise ValueError(
-                f"`inputs` must be exact ids below {self._classes}, got {dtype}, which rounds "
-                f"those above {_EXACT_IDS[dtype]}. Under mixed precision a model casts its inputs "
-                'before any layer sees them: begin it with keras.Input(shape, dtype="int32"), '
-                "or give a subclassed model integer ids."
+                f"`inputs` must be exact ids for {self._classes} classes, got {dtype}, which has "
+                f"room for {_EXACT_CLASSES[dtype]}. A model may cast its inputs to the compute "
+                "dtype before any layer sees them: begin it with keras.Input(shape, "
+                'dtype="int32"), or give a subclassed model int32 ids.'
             )
         return super().__call__(inputs, *args, **kwargs)
 

@@ -9,6 +9,9 @@
 
 namespace tf_onehot {
 
+// float32 holds every count up to this one, so it needs no table for such bags.
+constexpr int64_t kExactFloats = 1 << 24;
+
 class Slots {
  public:
   // Room for `num_ids` keys in [0, range).

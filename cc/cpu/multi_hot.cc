@@ -15,9 +15,6 @@ namespace {
 // Marking an id takes about as long as writing this many bytes.
 constexpr int kBytesPerId = 32;
 
-// float32 holds every integer up to this one.
-constexpr int64_t kExactFloats = 1 << 24;
-
 // Adds bags to rows that are already zero. One for each thread.
 template <typename Word>
 class BagWriter {

@@ -94,8 +94,15 @@ inline Slots SlotsFor(const MultiHotJob& job) {
   return Slots(job.num_ids, job.rows * job.depth);
 }
 
+// The host cannot see how long ragged bags are, only how long they might be.
+inline bool AddsInPlace(const MultiHotJob& job) {
+  return job.type == Type::kFloat &&
+         job.num_ids / (job.splits ? 1 : job.rows) <= kExactFloats;
+}
+
 inline int64_t TableBytes(const MultiHotJob& job) {
-  return job.counts ? SlotsFor(job).size() * sizeof(Slot) : 0;
+  return job.counts && !AddsInPlace(job) ? SlotsFor(job).size() * sizeof(Slot)
+                                         : 0;
 }
 
 template <typename Queue>
@@ -109,11 +116,16 @@ void Enqueue(Queue& queue, const MultiHotJob& job, void* scratch) {
         job.ids, job.splits, job.rows, job.depth,
         Divisor(job.splits ? 1 : job.num_ids / job.rows)};
     if (!job.counts) return RunScatter(queue, canvas, job.num_ids, locate);
+    const Weights weights = {job.weights, job.weight_type};
+    if (AddsInPlace(job)) {
+      return queue.Run(
+          Grid(job.num_ids),
+          AddInPlace{locate, weights, static_cast<float*>(job.out)});
+    }
     const Slots slots = SlotsFor(job);
     Slot* const table = static_cast<Slot*>(scratch);
     queue.Zero(table, TableBytes(job));
-    queue.Run(Grid(job.num_ids),
-              Accumulate{locate, job.weights, job.weight_type, slots, table});
+    queue.Run(Grid(job.num_ids), Accumulate{locate, weights, slots, table});
     queue.Run(Grid(slots.size()), WriteSums<Word>{canvas, table, job.type});
   });
 }

@@ -297,11 +297,40 @@ struct LocateInBags {
   }
 };
 
+template <typename Float>
+TF_ONEHOT_INLINE void AtomicAdd(Float* sum, Float value) {
+#ifdef __CUDA_ARCH__
+  atomicAdd(sum, value);
+#else
+  *sum += value;
+#endif
+}
+
+struct Weights {
+  const void* data;  // Null when counting.
+  Type type;
+
+  TF_ONEHOT_INLINE double operator[](int64_t i) const {
+    return data ? LoadFloat(data, type, i) : 1.0;
+  }
+};
+
+// Sums each id's weight into a zeroed float32 output; an item for each id.
+struct AddInPlace {
+  LocateInBags locate;
+  Weights weights;
+  float* out;
+
+  TF_ONEHOT_INLINE void operator()(int64_t i) const {
+    const int64_t element = locate(i);
+    if (element >= 0) AtomicAdd<float>(out + element, weights[i]);
+  }
+};
+
 // Sums each id's weight into the table; an item for each id.
 struct Accumulate {
   LocateInBags locate;
-  const void* weights;
-  Type weight_type;
+  Weights weights;
   Slots slots;
   Slot* table;
 
@@ -310,12 +339,7 @@ struct Accumulate {
     if (element < 0) return;
     int64_t at = slots.First(element);
     while (!Claim(table[at], element + 1)) at = slots.Next(at);
-    const double weight = weights ? LoadFloat(weights, weight_type, i) : 1.0;
-#ifdef __CUDA_ARCH__
-    atomicAdd(&table[at].sum, weight);
-#else
-    table[at].sum += weight;
-#endif
+    AtomicAdd(&table[at].sum, weights[i]);
   }
 
   // Takes the slot if it is empty. Returns whether it is now this key's.

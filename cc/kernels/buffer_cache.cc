@@ -51,6 +51,18 @@ bool FitsInMemory(double bytes) {
   return bytes <= total;
 }
 
+bool CanAllocate(double bytes) {
+  if (bytes < kHugePage) return true;
+  if (!FitsInMemory(bytes)) return false;
+  const size_t size = RoundUp(bytes, kHugePage);
+  void* data = Map(size);
+  if (data == nullptr) {
+    BufferCache::Get().Release();
+    data = Map(size);
+  }
+  return data != nullptr && munmap(data, size) == 0;
+}
+
 BufferCache& BufferCache::Get() {
   static BufferCache* const cache = new BufferCache;
   return *cache;

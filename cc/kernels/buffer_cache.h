@@ -14,6 +14,10 @@ namespace tf_onehot {
 // more, and then kill the process that writes it.
 bool FitsInMemory(double bytes);
 
+// Whether this process could map that many more bytes, for code that cannot
+// survive a failed allocation.
+bool CanAllocate(double bytes);
+
 // Thread-safe and fork-safe.
 class BufferCache {
  public:

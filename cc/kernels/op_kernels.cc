@@ -104,8 +104,11 @@ class OneHotOp : public EncoderOp {
     const auto& on = *static_cast<const tf::tstring*>(job.on);
     const auto& off = *static_cast<const tf::tstring*>(job.off);
     const double num_ids = job.prefix * job.suffix;
-    if (!FitsInMemory(num_ids * on.size() +
-                      num_ids * job.depth * (sizeof(off) + off.size()))) {
+    // A long string takes its own allocation, which tstring does not check.
+    const auto heap = [](const tf::tstring& value) {
+      return value.size() > TF_TString_SmallCapacity ? value.size() + 32 : 0;
+    };
+    if (!CanAllocate(num_ids * heap(on) + num_ids * job.depth * heap(off))) {
       return absl::ResourceExhaustedError(
           "Out of memory for the result's strings");
     }
