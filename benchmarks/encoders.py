@@ -25,7 +25,8 @@ def _row(name: str, ours: _Function, stock: _Function, ids: Any, trace: bool = T
     }
     expected = calls["stock"]().numpy()
     check_same(calls, expected)
-    times = race(calls)
+    # A tiny call is nearly all TensorFlow's overhead, so telling two apart takes longer.
+    times = race(calls, rounds=15 if expected.nbytes > MB else 100)
     return name, expected.nbytes / MB, times["ours"], times["stock"], times["stock"] / times["ours"]
 
 

@@ -35,7 +35,7 @@ def _gains(make: Callable[[_Encoder, Case], Call]) -> list[float]:
     for case in CASES:
         calls = {name: make(encode, case) for name, encode in _ENCODERS.items()}
         check_same({"ours": calls["ours"]}, calls["stock"]())
-        times = race(calls, rounds=5)
+        times = race(calls, rounds=7)
         gains.append(times["stock"] / times["ours"])
     return gains
 

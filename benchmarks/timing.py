@@ -22,7 +22,7 @@ _SETTLE_SECONDS = 0.01
 _helpers = ThreadPoolExecutor(THREADS)
 
 
-def race(calls: Mapping[str, Call], rounds: int = 7, burst: float = 0.04) -> dict[str, float]:
+def race(calls: Mapping[str, Call], rounds: int = 15, burst: float = 0.02) -> dict[str, float]:
     """Median microseconds for each call, which includes dropping its result.
 
     Contenders take turns in bursts, so that noise on the machine reaches them all.

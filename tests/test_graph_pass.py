@@ -230,6 +230,8 @@ def test_private_tensorflow_apis_have_not_moved():
     assert type(IDS) is _tf_private.EagerTensor
     assert _tf_private.local_task() == "/job:localhost/replica:0/task:0"
     assert _tf_private.eager_device() == ""
+    assert _tf_private.try_op("Sum", IDS, (tf.constant([0, 1]), "keep_dims", False)) == 2
+    assert _tf_private.try_op("Sum", IDS, (tf.constant(7), "keep_dims", False)) is None
     with tf.device("CPU:0"):
         assert _tf_private.eager_device().endswith("/device:CPU:0")
     with tf.Graph().as_default():

@@ -57,14 +57,14 @@ class Op:
     inferred: Callable[..., Mapping[str, Any]]
     devices: tuple[str, ...] = ("CPU", "GPU")
 
-    def eager_form(self, device: str, ids_device: str) -> Callable[..., tf.Tensor]:
+    def runs_eagerly(self, device: str, ids_device: str) -> bool:
         is_dtensor = "CUSTOM" in device + ids_device  # Which can shard only stock ops.
-        is_ours = not is_dtensor and _kernel_device(device) in self.devices
-        return self.custom if is_ours else self.stock
+        return not is_dtensor and _kernel_device(device) in self.devices
 
     def __call__(self, inputs: Sequence[Any], name: str | None = None, **attrs: Any) -> tf.Tensor:
         if (device := eager_device()) is not None:
-            return self.eager_form(device, inputs[0].device)(*inputs, **attrs)
+            form = self.custom if self.runs_eagerly(device, inputs[0].device) else self.stock
+            return form(*inputs, **attrs)
         result = self.stock(*inputs, **attrs)
         attrs.update(self.inferred(*inputs))
         return mark(result, self.name, tf.nest.flatten(inputs), attrs, name)

@@ -1,7 +1,6 @@
 """`one_hot`."""
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
@@ -10,9 +9,9 @@ from . import _sparse, _stock, raw_ops
 from ._arguments import as_depth, as_ignore_index, as_int, ignored_class
 from ._checks import MAX_RANK, require
 from ._dispatch import Op, name_scope
-from ._inputs import as_dense_or_ragged_ids, check_real, flat_values, with_flat_values
+from ._inputs import as_dense_or_ragged_ids, flat_values, with_flat_values
 from ._strict import check_range
-from ._tf_private import EagerTensor, eager_device, skip_autograph
+from ._tf_private import EagerTensor, eager_device, skip_autograph, try_op
 from ._values import as_on_and_off
 
 _PLAIN_AXES = (int, type(None))
@@ -32,9 +31,8 @@ def resolve_axis(axis: Any, rank: int | None, ragged_rank: int = 0) -> int:
     axis = -1 if axis is None else as_int(axis, "axis")
     limit = MAX_RANK if rank is None else rank
     if not -limit - 1 <= axis <= limit:
-        raise ValueError(
-            f"`axis` must be in [{-limit - 1}, {limit}] for `indices` of rank {rank}, got {axis}"
-        )
+        of_rank = "" if rank is None else f" for `indices` of rank {rank}"
+        raise ValueError(f"`axis` must be in [{-limit - 1}, {limit}]{of_rank}, got {axis}")
     position = axis + rank + 1 if axis < 0 and rank is not None else axis
     if position < 0:
         return position
@@ -56,20 +54,15 @@ def require_zero(off: tf.Tensor, value: tf.Tensor) -> tf.Tensor:
     return value
 
 
-@functools.lru_cache(maxsize=256, typed=True)
-def _prepare_eager(
-    id_type: tf.DType,
-    rank: int,
-    depth: int,
-    axis: int | None,
-    dtype: Any,
-    device: str,
-    ids_device: str,
-) -> tuple[Callable[..., tf.Tensor], tuple[tf.Tensor, ...], int]:
-    """Checks the usual eager call once, as the checks take longer than a small op."""
-    check_real(id_type, "indices")
-    constants = as_depth(depth), *as_on_and_off(None, None, dtype)
-    return _ONE_HOT.eager_form(device, ids_device), constants, resolve_axis(axis, rank)
+@functools.lru_cache(maxsize=256)
+def _eager_arguments(
+    depth: int, axis: int | None, dtype: Any, device: str, ids_device: str
+) -> tuple[Any, ...] | None:
+    """All that the op takes after the ids, or None where it cannot run."""
+    if not _ONE_HOT.runs_eagerly(device, ids_device):
+        return None
+    inputs = as_depth(depth), *as_on_and_off(None, None, dtype)
+    return *inputs, "axis", resolve_axis(axis, None), "ignore_index", -1
 
 
 @skip_autograph
@@ -113,6 +106,8 @@ def one_hot(
     Returns:
         A tensor of one more dimension than `indices`, ragged if that is.
     """
+    # The usual eager call goes straight to the op, as the checks below take as long as
+    # writing a few megabytes. If the op refuses it, they find the cause.
     if (
         type(indices) is EagerTensor
         and type(depth) is int
@@ -121,11 +116,10 @@ def one_hot(
         and on_value is off_value is ignore_index is None
         and not (strict or sparse)
         and (device := eager_device()) is not None
+        and (rest := _eager_arguments(depth, axis, dtype, device, indices.device))
+        and (result := try_op(_ONE_HOT.name, indices, rest)) is not None
     ):
-        form, constants, axis = _prepare_eager(
-            indices.dtype, indices.ndim, depth, axis, dtype, device, indices.device
-        )
-        return form(indices, *constants, axis, -1)
+        return result
 
     with name_scope(name or "one_hot") as scope:
         ids = as_dense_or_ragged_ids(indices)

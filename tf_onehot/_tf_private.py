@@ -4,7 +4,8 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import tensorflow as tf
-from tensorflow.python.eager import context
+from tensorflow.python import pywrap_tfe
+from tensorflow.python.eager import context, core
 from tensorflow.python.framework import ops
 
 EagerTensor = ops.EagerTensor
@@ -17,8 +18,19 @@ def set_attr(operation: tf.Operation, name: str, value: tf.compat.v1.AttrValue) 
 
 def eager_device() -> str | None:
     """The device that `tf.device` asks for, an empty string for any, or None while tracing."""
-    state = context.context()._thread_local_data
+    state = (context._context or context.context())._thread_local_data
     return state.device_name if state.is_eager else None
+
+
+def try_op(name: str, first: tf.Tensor, rest: tuple[Any, ...]) -> tf.Tensor | None:
+    """Runs an op eagerly, without its generated wrapper. Returns None if it fails.
+
+    `rest` holds the other inputs, then each attr's name and value.
+    """
+    try:
+        return pywrap_tfe.TFE_Py_FastPathExecute(context._context, name, None, first, *rest)
+    except (core._NotOkStatusException, core._FallbackException):
+        return None
 
 
 def local_task() -> str:
