@@ -225,7 +225,7 @@ def test_ragged_and_sparse_input_gives_what_is_declared(layer, ids):
     "layer",
     [
         OneHot(np.int64(5), np.float32(0.5), -np.inf, 1, strict=True, ignore_index=-1),
-        OneHot(5, dtype="int8", sparse=True),
+        OneHot(5, dtype="uint8", sparse=True),
         CategoryEncoding(5, "count", ignore_index=np.uint8(1), dtype="mixed_bfloat16"),
         OneHotColumns(np.array([5, 4]), name="table"),
     ],
@@ -258,7 +258,7 @@ def test_layers_survive_configs_and_files(layer, tmp_path):
         (lambda: CategoryEncoding(3)(["a"]), TypeError, "StringLookup"),
         (lambda: CategoryEncoding(3)(keras.Input([1], dtype="string")), TypeError, "StringLookup"),
         (lambda: OneHot(-1), ValueError, "`depth`.* got -1"),
-        (lambda: OneHot(3, 300, dtype="int8"), ValueError, "`on_value`.* got 300"),
+        (lambda: OneHot(3, 300, dtype="uint8"), ValueError, "`on_value`.* got 300"),
         (lambda: OneHot(3, off_value=0.1, sparse=True), ValueError, "`off_value` must be zero"),
         (lambda: OneHot(3, axis=3)(keras.Input([1])), ValueError, "`axis`.* got 3"),
         (lambda: OneHotColumns(3), TypeError, "`depths`"),
