@@ -31,9 +31,13 @@ LOOP_FLAGS = ["-O3", "-fno-trapping-math"]
 tensorflow = toolchain.find_tensorflow()
 
 
+class StepFailed(SystemExit):
+    """Ends the build with its message, unless caught."""
+
+
 def run(command: list[str]) -> None:
     if subprocess.run(command, check=False).returncode != 0:
-        sys.exit(f"tf_onehot: this build step failed:\n{shlex.join(command)}")
+        raise StepFailed(f"tf_onehot: this build step failed:\n{shlex.join(command)}")
 
 
 def compile_object(command: list[str], source: str) -> str:
@@ -51,6 +55,16 @@ def compile_object(command: list[str], source: str) -> str:
     return str(target)
 
 
+def compile_cuda(cuda: toolchain.Cuda) -> list[str]:
+    """The CUDA object, or none if nvcc fails and the build may go on without it."""
+    nvcc = [cuda.nvcc, *COMMON_FLAGS, "-O3", "-Xcompiler=-fPIC", *cuda.flags]
+    try:
+        return [compile_object(nvcc, "cc/cuda/launch.cu")]
+    except StepFailed:
+        toolchain.give_up_cuda(f"{cuda.nvcc} failed, as shown above")
+        return []
+
+
 class BuildLibrary(build_ext):
     def get_ext_filename(self, fullname: str) -> str:
         # The loader reads the version from the name, without loading anything.
@@ -64,18 +78,21 @@ class BuildLibrary(build_ext):
         host = [*compiler, *COMMON_FLAGS, *HOST_FLAGS]
         glue = [*host, "-O2", *tensorflow.flags, "-isystem", tensorflow.include]
         glue += [f"-DTF_ONEHOT_TENSORFLOW={tensorflow.version}"]  # Makes an upgrade rebuild.
-        if cuda:
-            glue += ["-DTF_ONEHOT_WITH_CUDA"]
-            nvcc = [cuda.nvcc, *COMMON_FLAGS, "-O3", "-Xcompiler=-fPIC", *cuda.flags]
-            jobs = [(nvcc, "cc/cuda/launch.cu")]
-        else:
-            jobs = [(host, "cc/cuda/absent.cc")]
-        jobs += [(glue, source) for source in GLUE]
-        jobs += [([*host, *LOOP_FLAGS], source) for source in PLAIN]
+        loops = [([*host, *LOOP_FLAGS], source) for source in PLAIN]
 
         OBJECTS.mkdir(parents=True, exist_ok=True)
         with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-            objects = list(pool.map(lambda job: compile_object(*job), jobs))
+            launch = pool.submit(compile_cuda, cuda) if cuda else None
+            pending = [pool.submit(compile_object, *job) for job in loops]
+            # The glue registers GPU kernels only if they compiled.
+            objects = launch.result() if launch else []
+            if objects:
+                glue += ["-DTF_ONEHOT_WITH_CUDA"]
+            else:
+                cuda = None
+                pending.append(pool.submit(compile_object, host, "cc/cuda/absent.cc"))
+            pending += [pool.submit(compile_object, glue, source) for source in GLUE]
+            objects += [job.result() for job in pending]
 
         library = Path(self.get_ext_fullpath(ext.name))
         library.parent.mkdir(parents=True, exist_ok=True)

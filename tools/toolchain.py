@@ -4,6 +4,7 @@ Run as a script, it prints what it found as JSON.
 """
 
 import dataclasses
+import itertools
 import json
 import os
 import re
@@ -52,20 +53,36 @@ class Cuda:
     flags: list[str]
 
 
-def _output(*command: str) -> str:
+def _run(*command: str) -> subprocess.CompletedProcess[str]:
     # Away from the checkout, whose folders must not shadow any module.
     with tempfile.TemporaryDirectory() as empty:
-        done = subprocess.run(command, cwd=empty, capture_output=True, text=True, check=False)
+        return subprocess.run(command, cwd=empty, capture_output=True, text=True, check=False)
+
+
+def _output(*command: str) -> str:
+    done = _run(*command)
     if done.returncode != 0:
         sys.exit(f"tf_onehot: {command[0]} failed:\n{done.stderr}")
     return done.stdout
 
 
+def _users_python() -> str:
+    """The Python being installed into. Under pip's venv-isolation, that is the parent's."""
+    if not Path(sys.prefix).name.startswith("pip-build-env-"):
+        return sys.executable
+    pip = Path("/proc", str(os.getppid()))
+    program = os.fsdecode((pip / "cmdline").read_bytes().split(b"\0")[0])
+    # pip has put the build environment first on PATH.
+    path = os.environ["PATH"].partition(os.pathsep)[2]
+    found = str((pip / "cwd").readlink() / program) if os.sep in program else program
+    return shutil.which(found, path=path) or sys.executable
+
+
 def find_tensorflow() -> TensorFlow | None:
     """The user's TensorFlow, else the one in the build environment, else None."""
     # pip hides the user's packages through PYTHONPATH, which -E ignores.
-    for options in (["-E"], []):
-        if lines := _output(sys.executable, *options, "-c", _PROBE).splitlines():
+    for python in ([_users_python(), "-E"], [sys.executable]):
+        if lines := _output(*python, "-c", _PROBE).splitlines():
             found = TensorFlow(*json.loads(lines[-1]))
             if found.minor not in TENSORFLOW_MINORS:
                 sys.exit(
@@ -100,6 +117,16 @@ def _architecture_flags(nvcc: str) -> list[str]:
     return [*flags, f"-gencode=arch=compute_{chosen[-1]},code=compute_{chosen[-1]}"]
 
 
+def _host_compiler_flags() -> list[str]:
+    """Hands CXX to nvcc, which takes one program: so not a launcher, such as ccache."""
+    words = shlex.split(os.environ.get("CXX", ""))
+    programs = list(itertools.takewhile(lambda word: not word.startswith("-"), words))
+    if not programs:
+        return []
+    compiler = os.path.abspath(shutil.which(programs[-1]) or programs[-1])
+    return [f"-ccbin={compiler}", *(f"-Xcompiler={flag}" for flag in words[len(programs) :])]
+
+
 def _inspect_nvcc() -> Cuda | str:
     """A usable toolkit, or the reason why there is none."""
     home = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
@@ -109,15 +136,27 @@ def _inspect_nvcc() -> Cuda | str:
     nvcc = shutil.which("nvcc", path=os.pathsep.join(search))
     if not nvcc:
         return "nvcc was not found"
-    if not re.search(r"release 1[23]\.", _output(nvcc, "--version")):
+    if not re.search(r"release 1[23]\.", _run(nvcc, "--version").stdout):
         return f"{nvcc} is not version 12 or 13"
+    # Each nvcc refuses compilers that are newer than it.
+    host = _host_compiler_flags()
+    trial = _run(nvcc, *host, "--preprocess", "--x=cu", os.devnull)
+    if trial.returncode != 0:
+        return f"{nvcc} does not work with this C++ compiler:\n{trial.stderr.strip()}"
     # nvcc may be a wrapper script, so ask it where its libraries are.
-    plan = subprocess.run([nvcc, "--dryrun", "a.o"], capture_output=True, text=True, check=False)
+    plan = _run(nvcc, *host, "--dryrun", "a.o")
     folders = re.findall(r'-L"?([^"\s]+)', plan.stderr)
     for folder in [*folders, f"/usr/lib/{os.uname().machine}-linux-gnu"]:
         if (runtime := Path(folder, "libcudart_static.a")).exists():
-            return Cuda(nvcc, str(runtime.resolve()), _architecture_flags(nvcc))
+            return Cuda(nvcc, str(runtime.resolve()), [*host, *_architecture_flags(nvcc)])
     return f"{nvcc} has no libcudart_static.a"
+
+
+def give_up_cuda(reason: str) -> None:
+    """Says why the build is for CPU only, or ends it if CUDA was required."""
+    if os.environ.get("TF_ONEHOT_CUDA") == "1":
+        sys.exit(f"TF_ONEHOT_CUDA is 1, but {reason}.")
+    print(f"tf_onehot: building for CPU only, because {reason}.", file=sys.stderr)
 
 
 def find_cuda() -> Cuda | None:
@@ -128,9 +167,7 @@ def find_cuda() -> Cuda | None:
     found = "TF_ONEHOT_CUDA is 0" if wanted == "0" else _inspect_nvcc()
     if isinstance(found, Cuda):
         return found
-    if wanted == "1":
-        sys.exit(f"TF_ONEHOT_CUDA is 1, but {found}.")
-    print(f"tf_onehot: building for CPU only, because {found}.", file=sys.stderr)
+    give_up_cuda(found)
     return None
 
 
