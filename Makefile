@@ -15,7 +15,7 @@ build: compiler $(VENV)/.build
 demo: build $(VENV)/.demo
 	$(PY) -m examples.flights
 
-test: build $(VENV)/.test
+test: build $(VENV)/.test $(VENV)/.legacy
 	$(PY) -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
 
 test-slow: build $(VENV)/.test

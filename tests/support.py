@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tensorflow as tf
+from tensorflow.python.eager import context
 
 from tf_onehot import _library
 
@@ -84,6 +85,12 @@ def run(mode, function, *args, kernel=True):
         if mode == "stock":
             concrete = with_edited_markers(concrete, lambda node: node.attr.pop("_tf_onehot_op"))
         return concrete(*args)
+
+
+def executed_ops(function, *args):
+    with tf.device("CPU"), context.collect_graphs(optimized=True) as graphs:
+        tf.function(function)(*args)
+    return {node.op for graph in graphs for node in graph.node}
 
 
 def assert_same(actual, expected):

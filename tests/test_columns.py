@@ -18,6 +18,7 @@ CASES = {
     "no rows": (TABLE[:0], [2, 3, 4], {}),
     "no columns": (TABLE[:, :0], [], {}),
     "ignore_index": (TABLE, [2, 3, 4], {"ignore_index": 0}),
+    "too many for a concat": (np.arange(900).reshape(3, 300) % 7 - 1, [2, 0, 5] * 100, {}),
     "shuffled rows": (np.arange(3003).reshape(-1, 3) % 5, [2, 3, 4], {}),
     "wide rows": (np.arange(30).reshape(-1, 3) ** 3 % 4001, [9, 4000, 3000], {}),
 }

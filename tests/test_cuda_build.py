@@ -2,15 +2,17 @@
 
 import os
 import re
+import shutil
+import sys
 
 import pytest
 import tensorflow as tf
 from tensorflow.python.framework import kernels
 
-from tf_onehot import _library, multi_hot, one_hot, one_hot_columns
+from tf_onehot import _dispatch, _gpus, _library, multi_hot, one_hot, one_hot_columns
 from tools import toolchain
 
-from .support import VALUE_TYPES, shell
+from .support import ROOT, VALUE_TYPES, shell
 from .test_native import make
 
 with_cuda = pytest.mark.skipif(not _library.cuda_architectures(), reason="built without CUDA")
@@ -105,5 +107,96 @@ def test_without_nvcc_the_build_is_for_cpu_and_says_so(monkeypatch, capsys):
 @with_cuda
 def test_architectures_can_be_chosen_and_the_newest_gets_ptx(monkeypatch):
     monkeypatch.setenv("TF_ONEHOT_CUDA_ARCHS", "9.0; sm_80")
-    targets = [flag.split("code=")[-1] for flag in toolchain.find_cuda().flags]
+    targets = [flag.split("code=")[-1] for flag in toolchain.find_cuda().flags if "code=" in flag]
     assert targets == ["sm_80", "sm_90", "compute_90"]
+
+
+def script(path, text):
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(f"#!/bin/sh\n{text}\n")
+    path.chmod(0o755)
+    return path
+
+
+@with_cuda
+def test_nvcc_uses_cxx_with_its_flags_and_without_its_launcher(tmp_path, monkeypatch):
+    compiler = script(tmp_path / "my-g++", f'echo "$@" >> {tmp_path}/log; exec g++ "$@"')
+    monkeypatch.setenv("CXX", f"env {compiler} -DFROM_CXX")
+    cuda = toolchain.find_cuda()
+    (tmp_path / "log").unlink()
+    shell(cuda.nvcc, *cuda.flags[:3], "-c", "-x", "cu", os.devnull, "-o", tmp_path / "empty.o")
+    assert "FROM_CXX" in (tmp_path / "log").read_text()
+
+
+@with_cuda
+def test_a_compiler_that_nvcc_refuses_ends_only_a_build_that_requires_cuda(monkeypatch, capsys):
+    monkeypatch.setenv("CXX", "false")
+    monkeypatch.setenv("TF_ONEHOT_CUDA", "auto")
+    assert toolchain.find_cuda() is None
+    assert re.search("CPU only, because .*nvcc does not work", capsys.readouterr().err)
+    monkeypatch.setenv("TF_ONEHOT_CUDA", "1")
+    with pytest.raises(SystemExit, match="nvcc does not work"):
+        toolchain.find_cuda()
+
+
+@pytest.mark.toolchain
+@with_cuda
+@pytest.mark.parametrize("wanted", ["auto", "1"])
+def test_an_auto_build_goes_on_for_cpu_when_nvcc_fails_on_our_code(wanted, tmp_path):
+    real = toolchain.find_cuda().nvcc
+    script(tmp_path / "bin/nvcc", f'case "$*" in *launch.cu*) exit 1;; esac; exec {real} "$@"')
+    # Notes each command, and makes an empty file of its last argument.
+    note = f'echo "$@" >> {tmp_path}/log; for last; do :; done; touch "$last"'
+    compiler = script(tmp_path / "c++", f'case "$*" in *cc/*) {note};; *) exec g++ "$@";; esac')
+    tree = tmp_path / "tree"
+    shutil.copytree(ROOT, tree, ignore=shutil.ignore_patterns(".*", "build", "bazel-*", "tests"))
+    env = {**os.environ, "CUDA_HOME": str(tmp_path), "CXX": str(compiler), "TF_ONEHOT_CUDA": wanted}
+    output = shell(sys.executable, "setup.py", "build_ext", cwd=tree, env=env, fails=wanted == "1")
+    assert "nvcc failed" in output
+    log = (tmp_path / "log").read_text()
+    assert ("absent.cc" in log and "-shared" in log) == (wanted == "auto")
+    assert "WITH_CUDA" not in log and "cudart" not in log
+
+
+@pytest.fixture
+def with_a_gpu(monkeypatch):
+    one_hot([0], 1)  # Starts the runtime, with the devices that it really has.
+    visible = [tf.config.PhysicalDevice(f"/physical_device:{k}:0", k) for k in ("CPU", "GPU")]
+    monkeypatch.setattr(
+        tf.config,
+        "get_visible_devices",
+        lambda kind=None: [d for d in visible if kind in (None, d.device_type)],
+    )
+    cached = (_dispatch._kernel_device, _gpus.gpus_are_usable, _gpus.warn_if_built_without_cuda)
+    for function in cached:
+        function.cache_clear()
+    yield
+    for function in cached:
+        function.cache_clear()
+
+
+@pytest.mark.parametrize(
+    ("built", "problem", "warning"),
+    [
+        (b"800", None, None),
+        (b"800", b"driver too old", "driver too old.*update the driver"),
+        (b"", b"no CUDA", "built without CUDA.*nvcc.*TF_ONEHOT_CUDA=1 make"),
+    ],
+)
+def test_a_gpu_where_we_cannot_launch_stays_stock_with_one_warning(
+    built, problem, warning, with_a_gpu, monkeypatch, recwarn
+):
+    monkeypatch.setattr(_library, "cuda_architectures", lambda: built)
+    monkeypatch.setattr(_library, "cuda_problem", lambda ordinal: problem)
+    choose, task = _dispatch._kernel_device, "/job:localhost/replica:0/task:0"
+    assert choose("") == choose(f"{task}/device:GPU:0") == (None if problem else "GPU")
+    assert choose(f"{task}/device:CPU:0") == "CPU"
+    ours = [str(each.message) for each in recwarn if "tf_onehot" in str(each.message)]
+    assert [bool(re.search(warning, text, re.S)) for text in ours] == [True] * bool(warning)
+
+
+def test_a_cpu_only_build_warns_when_tracing_too(with_a_gpu, monkeypatch):
+    monkeypatch.setattr(_library, "cuda_architectures", lambda: b"")
+    with tf.Graph().as_default(), pytest.warns(RuntimeWarning, match="built without CUDA") as seen:
+        one_hot([0], 1), multi_hot([0], 1)
+    assert sum(each.category is RuntimeWarning for each in seen) == 1

@@ -4,6 +4,7 @@ import doctest
 import re
 
 import pytest
+import tensorflow as tf
 
 import tf_onehot
 
@@ -20,6 +21,7 @@ DOCUMENTED = [
 DOCUMENTED += [getattr(tf_onehot.layers, name) for name in tf_onehot.layers.__all__]
 
 
+@tf.autograph.experimental.do_not_convert  # AutoGraph fails on a function that doctest defines.
 def check(text, name, names):
     test = doctest.DocTestParser().get_doctest(text, names, name, name, 0)
     failed, attempted = doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE).run(test)

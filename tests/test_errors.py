@@ -1,5 +1,8 @@
 """Bad input gets an error that names the argument, the rule and the value."""
 
+import importlib.util
+
+import keras
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,11 +10,14 @@ import tensorflow as tf
 
 from tf_onehot import multi_hot, one_hot, one_hot_columns, ones, raw_ops
 
-from .support import assert_same, run
+from .support import assert_same, run, run_python
 
 IDS = tf.constant([[0, 1]])
 RAGGED = tf.ragged.constant([[0, 1], [2]])
 SPARSE = tf.SparseTensor([[0, 0]], [1], [1, 2])
+SYMBOLIC = keras.Input([2], dtype="int32")
+ENDLESS = []
+ENDLESS.append(ENDLESS)
 
 SEEN_BY_PYTHON = [
     (lambda: one_hot(IDS, -1), ValueError, r"`depth` must be in \[0, 2147483647\], got -1"),
@@ -74,6 +80,18 @@ SEEN_BY_PYTHON = [
     (lambda: one_hot(["a"], 3), TypeError, "`indices`.*StringLookup"),
     (lambda: one_hot(tf.constant(["a"]), 3), TypeError, "`indices`.* got string.*StringLookup"),
     (lambda: one_hot(pd.Series(["1", None]), 3), TypeError, "`indices`.* got '1'.*StringLookup"),
+    (lambda: one_hot(pd.Series(["a"], dtype="category"), 3), TypeError, r"'a'.*\.cat\.codes"),
+    (lambda: multi_hot(pd.DataFrame({"x": pd.Categorical(["a"])}), 3), TypeError, "cat.codes"),
+    (lambda: one_hot([tf.constant(0), "1"], 3), TypeError, "`indices`.*StringLookup"),
+    (lambda: one_hot([tf.constant([0]), [1, 2]], 3), ValueError, "rows of one length"),
+    (lambda: one_hot([[0], 1], 3), ValueError, "rows of one length"),
+    (lambda: one_hot([[], [1]], 3), ValueError, "rows of one length"),
+    (lambda: one_hot([RAGGED, RAGGED], 3), TypeError, "one tensor if it is ragged"),
+    (lambda: one_hot(ENDLESS, 3), ValueError, "nested at most 64 deep"),
+    (lambda: one_hot(SYMBOLIC, 3), TypeError, "KerasTensor: use `tf_onehot.layers.OneHot`"),
+    (lambda: multi_hot(SYMBOLIC, 3), TypeError, "tf_onehot.layers.CategoryEncoding"),
+    (lambda: multi_hot(IDS, 3, counts=True, weights=SYMBOLIC), TypeError, "`weights`.*layers"),
+    (lambda: one_hot_columns([SYMBOLIC] * 2, [3, 3]), TypeError, "layers.OneHotColumns"),
     (lambda: one_hot([1j], 3), TypeError, "`indices`.* got complex128"),
     (lambda: one_hot(np.array(["2013"], "M8[Y]"), 3), TypeError, "`indices`.* got datetime64"),
     (lambda: one_hot(None, 3), TypeError, "`indices`.* got None"),
@@ -280,3 +298,17 @@ def test_an_output_too_large_is_an_error_and_the_process_goes_on(function, argum
     with pytest.raises((tf.errors.InvalidArgumentError, tf.errors.ResourceExhaustedError)):
         run(mode, function, argument)
     assert_same(one_hot([1], 2), np.float32([[0, 1]]))
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("tf_keras"), reason="tf_keras is not installed")
+def test_a_tf_keras_input_is_sent_to_a_lambda_layer_which_works():
+    run_python("""
+        import numpy as np, pytest, tf_keras, tf_onehot
+        ids = tf_keras.Input([2], dtype="int32")
+        for encode in (lambda x: tf_onehot.multi_hot(x, 3), tf_onehot.layers.OneHot(3)):
+            with pytest.raises(TypeError, match="tf_keras.layers.Lambda"):
+                encode(ids)
+        layer = tf_keras.layers.Lambda(lambda x: tf_onehot.multi_hot(x, 3))
+        model = tf_keras.Model(ids, layer(ids))
+        assert model(np.array([[0, 2]])).numpy().tolist() == [[1, 0, 1]]
+    """)

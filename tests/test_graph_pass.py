@@ -4,13 +4,12 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from tensorflow.python.eager import context
 
 import tf_onehot
 from tf_onehot import _tf_private, multi_hot, one_hot, one_hot_columns, ones
 
 from . import reference
-from .support import assert_same, our_kernel, run, run_python, with_edited_markers
+from .support import assert_same, executed_ops, our_kernel, run, run_python, with_edited_markers
 
 IDS = tf.constant([[0, 2], [-1, 1]])
 EXPECTED = reference.one_hot(IDS, 3)
@@ -21,12 +20,6 @@ ENCODERS = {
     "TfOnehot>OneHotColumns": lambda x: one_hot_columns(x, [3, 2]),
     "TfOnehot>FirstBadId": lambda x: one_hot(x, 3, dtype=tf.int8, strict=True, ignore_index=-1),
 }
-
-
-def executed_ops(function, *args):
-    with tf.device("CPU"), context.collect_graphs(optimized=True) as graphs:
-        tf.function(function)(*args)
-    return {node.op for graph in graphs for node in graph.node}
 
 
 @pytest.mark.parametrize("op", ENCODERS)
@@ -107,6 +100,54 @@ def test_vectorized_map_needs_no_loop_fallback(op, mode):
     assert_same(result, np.stack([ENCODERS[op](x) for x in batch]))
 
 
+@pytest.mark.parametrize(
+    "encode",
+    [
+        lambda x: multi_hot(x, 3),
+        lambda x: multi_hot(x, 99, counts=True),
+        lambda x: multi_hot(tf.RaggedTensor.from_tensor(x), 3),
+        lambda x: one_hot(x, 263, dtype=tf.float16),
+    ],
+    ids=["marks", "owners", "ragged", "table"],
+)
+def test_every_stock_form_vectorises(encode):
+    batch = tf.stack([IDS, IDS[::-1], IDS * 0])
+    result = tf.vectorized_map(encode, batch, fallback_to_while_loop=False)
+    assert_same(result, np.stack([encode(x) for x in batch]))
+
+
+@pytest.mark.parametrize(
+    ("encode", "dtype", "most"),
+    [
+        (lambda x: one_hot(x, 9), tf.int32, 4),
+        (lambda x: one_hot(x, 9), tf.int64, 6),
+        (lambda x: one_hot(x, 9), tf.float32, 13),
+        (lambda x: one_hot(x, 9, dtype=tf.uint8), tf.int32, 5),
+        (lambda x: one_hot(x, 9, strict=True), tf.int32, 30),
+        (lambda x: one_hot_columns(x, [2, 3]), tf.int32, 8),
+        (lambda x: multi_hot(x, 9), tf.int32, 30),
+    ],
+)
+def test_a_further_call_adds_few_nodes(encode, dtype, most):
+    with tf.Graph().as_default() as graph:
+        ids = tf.compat.v1.placeholder(dtype, [None, 2])
+        encode(ids)
+        before = len(graph.get_operations())
+        encode(ids)
+    assert len(graph.get_operations()) - before <= most
+
+
+def test_constants_are_not_shared_across_scopes():
+    with tf.Graph().as_default():
+        ids = tf.compat.v1.placeholder(tf.int32, [None])
+        with tf.control_dependencies([tf.Assert(False, ["ran"])]):
+            one_hot(ids, 3)
+        with tf.device("/job:absent"):
+            one_hot(ids, 3)
+        result = one_hot(ids, 3)
+        assert not any(x.op.device or x.op.control_inputs for x in result.op.inputs)
+
+
 def test_tensorflow_1_behaviour():
     run_python("""
         import tensorflow.compat.v1 as tf, tf_onehot
@@ -158,24 +199,6 @@ def test_a_device_without_our_kernel_keeps_the_stock_form():
     run_python(script, TF_XLA_FLAGS="--tf_xla_enable_xla_devices")
 
 
-@pytest.mark.parametrize(("problem", "expected"), [(None, "GPU"), (b"driver too old", None)])
-def test_eager_calls_stay_stock_on_a_gpu_where_we_cannot_launch(problem, expected, monkeypatch):
-    from tf_onehot import _dispatch, _library
-
-    visible = [
-        tf.config.PhysicalDevice(f"/physical_device:{kind}:0", kind) for kind in ("CPU", "GPU")
-    ]
-    monkeypatch.setattr(
-        tf.config,
-        "get_visible_devices",
-        lambda kind=None: [d for d in visible if kind in (None, d.device_type)],
-    )
-    monkeypatch.setattr(_library, "cuda_problem", lambda ordinal: problem)
-    choose = _dispatch._kernel_device.__wrapped__
-    assert choose("") == choose("/job:localhost/replica:0/task:0/device:GPU:0") == expected
-    assert choose("/job:localhost/replica:0/task:0/device:CPU:0") == "CPU"
-
-
 def replace(old, new):
     def edit(node):
         text = node.attr["_tf_onehot_op"].s
@@ -195,7 +218,8 @@ def drop_last_input(node):
 
 
 BAD_MARKERS = {
-    "later version": set_attr("_tf_onehot_version", i=2),
+    "later version": set_attr("_tf_onehot_version", i=3),
+    "the version for several outputs": set_attr("_tf_onehot_version", i=2),
     "version of another type": set_attr("_tf_onehot_version", s=b"1"),
     "no version": lambda node: node.attr.pop("_tf_onehot_version"),
     "op of another type": set_attr("_tf_onehot_op", i=1),

@@ -1,11 +1,14 @@
 """What counts as an id: the same for every encoder."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import tensorflow as tf
 
-from tf_onehot import multi_hot, one_hot, one_hot_columns
+from tf_onehot import layers, multi_hot, one_hot, one_hot_columns
 
 from . import reference
 from .support import ID_TYPES, assert_same, main_modes, name_of, run
@@ -118,6 +121,24 @@ AS_USERS_HOLD_THEM = {
     "object Series": pd.Series([2, pd.NA, 0], dtype=object),
     "categorical Series": pd.Series([2, None, 0], dtype="category"),
     "category codes": pd.Categorical(["c", None, "a"], ["a", "b", "c"]).codes,
+    "wide integer beside a tensor": [tf.constant(2), 2**32 + 2, 0],
+    "huge integer beside a tensor": [tf.constant(2), 10**400, 0],
+    "NumPy fraction beside a tensor": [tf.constant(2), np.float64(1.7), 0],
+    "near miss beside a float tensor": [tf.constant(2.0), 1 + 1e-12, 0],
+    "past the type of a tensor beside it": [tf.constant(2, tf.uint8), 257, 0],
+    "negative beside an unsigned tensor": [tf.constant(2, tf.uint8), np.int64(-255), False],
+    "None beside a tensor": [tf.constant(2), None, 0],
+    "tensors of mixed types": [tf.constant(2, tf.int8), tf.constant(1.5), tf.Variable(False)],
+    "list with a masked entry": [2, np.ma.masked, 0],
+    "list of masked scalars": [np.ma.array(2), np.ma.array(1, mask=True), np.ma.array(0)],
+    "masked objects": np.ma.array([2, "?", 0], object, mask=[0, 1, 0]),
+    "list with pd.NA": [2, pd.NA, 0],
+    "list of bfloat16": list(np.array([2, 1.5, 0], tf.bfloat16.as_numpy_dtype)),
+    "Arrow Series": pd.Series([2, None, 0], dtype="int64[pyarrow]"),
+    "Arrow array": pa.array([2, None, 0]),
+    "pandas array": pd.array([2, None, 0], "UInt8"),
+    "Index": pd.Index([2, -1, 0]),
+    "Categorical": pd.Categorical([2, None, 0], [2, 0]),
     "variable": tf.Variable([2, -1, 0]),
 }
 
@@ -142,3 +163,68 @@ def test_a_data_frame_of_mixed_columns_is_a_table():
     table = pd.DataFrame({"a": [True, False], "b": pd.array([2, None], "Int64"), "c": [0.0, 1.0]})
     expected = reference.one_hot_columns([[1, 2, 0], [0, -1, 1]], [2, 3, 2])
     assert_same(one_hot_columns(table, pd.Series([2, 3, 2])), expected)
+
+
+MASKED = np.ma.array([1, 2], mask=[0, 1])
+
+# Each means [[1, nothing], [0, 2]].
+ROWS_AS_USERS_HOLD_THEM = {
+    "masked arrays": [MASKED, np.ma.array([0, 2])],
+    "a masked array and a list": [MASKED, [0, 2]],
+    "a masked array and a tensor": (MASKED, tf.constant([0, 2])),
+    "tensors deep inside": [[tf.constant(1), 2**32 + 2], [0, 2.0]],
+    "arrays of mixed types": [np.array([1, 2**63 + 2], np.uint64), np.array([0, 2], np.int8)],
+    "Series": [pd.Series([True, None], dtype="boolean"), pd.Series([0, 2], dtype="category")],
+    **{
+        f"{first} and {second} columns": pd.DataFrame(
+            {"a": pd.Series([True, False]).astype(first), "b": pd.Series([None, 2], dtype=second)}
+        )
+        for first in ("bool", "boolean", "bool[pyarrow]", "category", "uint64")
+        for second in ("Int64", "float32[pyarrow]", "category", "object")
+    },
+}
+
+
+@pytest.mark.parametrize("kind", ROWS_AS_USERS_HOLD_THEM)
+def test_rows_as_users_hold_them_equal_clean_input(kind):
+    ids, clean = ROWS_AS_USERS_HOLD_THEM[kind], [[1, -1], [0, 2]]
+    assert_same(tf.function(lambda: one_hot(ids, 3))(), reference.one_hot(clean, 3))
+    assert_same(multi_hot(ids, 3), reference.multi_hot(clean, 3))
+    assert_same(layers.OneHotColumns([2, 3])(ids), reference.one_hot_columns(clean, [2, 3]))
+
+
+def test_weights_beside_a_tensor_keep_their_values_and_gradient():
+    weight = tf.constant(2.0)
+    with tf.GradientTape() as tape:
+        tape.watch(weight)
+        result = multi_hot([0, 0, 1], 2, counts=True, weights=[weight, 0.5, tf.constant(3)])
+    assert_same(result, np.float32([2.5, 3]))
+    assert tape.gradient(result, weight) == 1
+
+
+FROM_ONE = pd.Series([1, 2, 3], dtype="category", name="grade")
+TABLE = pd.DataFrame({"plain": [9, 0, 0], "grade": FROM_ONE})
+
+
+@pytest.mark.parametrize(
+    "encode",
+    [
+        lambda n, **k: one_hot(FROM_ONE, n, **k),
+        lambda n, **k: one_hot(FROM_ONE.array, tf.constant(n), **k),
+        lambda n, **k: multi_hot(TABLE, n, **k),
+        lambda n, **k: one_hot_columns(TABLE, [1, n], **k),
+        lambda n, **k: layers.CategoryEncoding(n, "one_hot", **k)(FROM_ONE),
+        lambda n, **k: layers.OneHotColumns([1, n], **k)(TABLE),
+    ],
+)
+def test_a_category_out_of_range_gets_a_warning_that_names_the_codes(encode):
+    with pytest.warns(UserWarning, match=r"category 3 lights nothing at depth 3.*\.cat\.codes"):
+        encode(3)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", UserWarning)
+        encode(4), encode(3, ignore_index=3)
+
+
+@pytest.mark.filterwarnings("ignore:.*cat.codes")
+def test_categories_are_read_by_value():
+    assert_same(one_hot(FROM_ONE, 3), reference.one_hot([1, 2, 3], 3))

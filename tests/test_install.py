@@ -116,3 +116,21 @@ def test_a_missing_compiler_gets_a_one_line_message():
     assert [line for line in output.splitlines() if not line.startswith("make")] == [
         "tf_onehot needs a C++17 compiler: install g++, or set CXX (no-such-c++ not found)."
     ]
+
+
+@pytest.mark.slow
+def test_the_users_tensorflow_survives_venv_isolation_and_a_cached_wheel(tmp_path):
+    shell(sys.executable, "-m", "build", "--sdist", "--outdir", tmp_path)
+    named = f"tf_onehot @ {next(tmp_path.glob('*.tar.gz')).as_uri()}"
+    env = {**OUTSIDE, "PIP_CACHE_DIR": str(tmp_path / "cache")}
+    # The first install leaves its wheel in the cache, which the second must pass over.
+    for version, flag in (("2.20.0", "--use-feature=venv-isolation"), ("2.21.0", "--no-cache-dir")):
+        python = fresh_python(tmp_path / version, "--upgrade", "pip", f"tensorflow-cpu=={version}")
+        shell(python, *PIP, flag, named, env=env)
+        assert check_installation(python) == [f"tensorflow_cpu=={version}"]
+
+
+@pytest.mark.parametrize(("setting", "shown"), [("1", "on"), ("0", "off")])
+def test_the_self_check_reports_onednn(setting, shown):
+    env = environment(TF_ENABLE_ONEDNN_OPTS=setting)
+    assert re.search(f"oneDNN: +{shown}\n", shell(sys.executable, "-m", "tf_onehot", env=env))

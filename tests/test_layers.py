@@ -92,6 +92,88 @@ def test_any_narrow_compute_dtype_is_refused_for_ids(dtype):
         keras.Sequential([OneHot(257, dtype=dtype)])(np.array([257]))
 
 
+@pytest.mark.parametrize("inputs", [[], [keras.Input([])]], ids=["no Input", "a float Input"])
+def test_float32_is_refused_for_more_classes_than_it_holds(inputs, compute_dtype):
+    ids = np.array([2**24 + 1])
+    with pytest.raises(ValueError, match="33554432 classes"):
+        keras.Sequential([*inputs, OneHot(2**25, sparse=True)])(ids)
+    model = keras.Sequential([keras.Input([], dtype="int32"), OneHot(2**25, sparse=True)])
+    assert model(ids).indices.numpy().tolist() == [[0, 2**24 + 1]]
+
+
+def test_an_integer_input_truncates_fractions_and_a_float_one_does_not():
+    ids = np.float32([1.7])
+    assert model_of(OneHot(2), [], "int32")(ids).numpy().tolist() == [[0, 1]]
+    assert model_of(OneHot(2), [], "float32")(ids).numpy().tolist() == [[0, 0]]
+
+
+def test_a_subclassed_model_rounds_float_ids_unless_autocast_is_off(compute_dtype):
+    class Outer(keras.Model):
+        def __init__(self, **options):
+            super().__init__(**options)
+            self.inner = model_of(OneHot(DEPTH), [], "int32")
+
+        def call(self, ids):
+            return keras.ops.argmax(self.inner(ids), axis=-1)
+
+    ids = np.float32([2049])
+    assert Outer()(ids) == [2049 if compute_dtype == tf.float32 else 2048]
+    assert Outer(autocast=False)(ids) == Outer()(ids.astype("int32")) == [2049]
+
+
+def test_concatenate_needs_an_integer_dtype(compute_dtype):
+    def model(**options):
+        columns = [keras.Input([1]) for _ in range(2)]
+        joined = keras.layers.Concatenate(**options)(columns)
+        return keras.Model(columns, OneHotColumns([400, DEPTH])(joined))
+
+    ids = IDS[0, :1]
+    expected = reference.one_hot_columns(ids, [400, DEPTH], compute_dtype.as_numpy_dtype)
+    assert_same(model(dtype="int32")([ids[:, :1], ids[:, 1:]]), expected)
+    if compute_dtype != tf.float32:
+        with pytest.raises(ValueError, match=r'dtype="int32" to any layer.* Concatenate'):
+            model()([ids[:, :1], ids[:, 1:]])
+
+
+@every_layer
+def test_ids_of_unknown_rank(kind):
+    make, expected = LAYERS[kind]
+    source = tf.data.Dataset.from_tensors(IDS).map(
+        lambda x: tf.numpy_function(np.copy, [x], x.dtype)
+    )
+    assert source.element_spec.shape.rank is None
+    assert_same(next(iter(source.map(make()))), expected)
+
+
+def test_weights_of_unknown_rank():
+    layer = CategoryEncoding(2, "count")
+    result = run("shapeless", lambda w: layer([1, 1], count_weights=w), [0.5, 1])
+    assert_same(result, np.float32([0, 1.5]))
+
+
+@pytest.mark.parametrize("mode", ["eager", "graph", "dynamic", "xla"])
+def test_a_model_keeps_or_drops_a_trailing_one_as_it_declared(mode, tmp_path):
+    layer = CategoryEncoding(3, "one_hot")
+    inputs = [keras.Input([size], dtype="int32") for size in (None, 1)]
+    model = keras.Model(inputs, [layer(x) for x in inputs])
+    assert [x.shape for x in model.outputs] == [(None, None, 3), (None, 3)]
+    model.save(tmp_path / "model.keras")
+    for each in (model, keras.saving.load_model(tmp_path / "model.keras")):
+        kept, dropped = run(mode, lambda x, each=each: each([x, x]), [[0], [2]])
+        assert_same(kept, reference.one_hot([[0], [2]], 3))
+        assert_same(dropped, reference.one_hot([0, 2], 3))
+    stack = keras.Sequential([keras.Input([None], dtype="int32"), CategoryEncoding(3, "one_hot")])
+    assert run(mode, lambda x: stack(x), [[0], [2]]).shape == [2, 1, 3]
+
+
+def test_a_subclass_keeps_its_own_call():
+    class Doubled(CategoryEncoding):
+        def call(self, inputs):
+            return 2 * super().call(inputs)
+
+    assert model_of(Doubled(2, "one_hot"), [1])(np.array([[1]])).numpy().tolist() == [[0, 2]]
+
+
 def test_a_float32_layer_notices_that_its_model_cast_the_ids(compute_dtype):
     class Model(keras.Model):
         def __init__(self):
@@ -261,6 +343,8 @@ def test_layers_survive_configs_and_files(layer, tmp_path):
         (lambda: OneHot(3, 300, dtype="uint8"), ValueError, "`on_value`.* got 300"),
         (lambda: OneHot(3, off_value=0.1, sparse=True), ValueError, "`off_value` must be zero"),
         (lambda: OneHot(3, axis=3)(keras.Input([1])), ValueError, "`axis`.* got 3"),
+        (lambda: OneHotColumns([2])([keras.Input([1])]), TypeError, r'Concatenate\(dtype="int32"'),
+        (lambda: OneHotColumns([2])({"a": keras.Input([1])}), TypeError, "dict of Keras inputs"),
         (lambda: OneHotColumns(3), TypeError, "`depths`"),
         (lambda: OneHotColumns([2, 3])(keras.Input([3])), ValueError, "each of the 2 `depths`"),
     ],

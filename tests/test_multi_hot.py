@@ -22,6 +22,7 @@ CASES = {
     "depth 0": (BAGS, 0, {}),
     "padding": (BAGS, 3, {"counts": True, "ignore_index": 1}),
     "weights of bad ids do not matter": (BAGS, 3, {"counts": True, "weights": WEIGHTS}),
+    "weights in wide rows": (BAGS, 99, {"counts": True, "weights": WEIGHTS, "ignore_index": 3}),
     "long rows": (np.arange(600).reshape(3, 200) ** 2 % 5003, 5000, {"counts": True}),
 }
 
@@ -169,4 +170,4 @@ def test_the_stock_form_takes_no_ids_times_depth_memory():
     traced = tf.function(lambda x: multi_hot(x, 50000, counts=True))
     graph = traced.get_concrete_function(tf.TensorSpec([256, 200], tf.int32)).graph
     sizes = [x.shape.num_elements() for op in graph.get_operations() for x in op.outputs]
-    assert max(size or 0 for size in sizes) == 256 * 50000
+    assert max(size or 0 for size in sizes) == (256 + 1) * 50000  # With a spare row.

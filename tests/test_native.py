@@ -27,6 +27,8 @@ def make(*arguments, **options):
         ("cpu_test.address", 5),
         ("cpu_test.thread", 41),
         ("cuda_host_test.address", 2),
+        ("sparse_test.address", 1),
+        ("sparse_test.thread", 1),
         pytest.param("cpu_test.address", 1, marks=slow),
         pytest.param("cpu_test.thread", 1, marks=slow),
         pytest.param("cuda_host_test.address", 1, marks=slow),

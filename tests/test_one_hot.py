@@ -32,6 +32,10 @@ CASES = {
     "negative zero in half": (GRID, 3, {"on": np.inf, "off": -0.0, "dtype": np.float16}),
     "complex": (GRID, 3, {"on": 1 + 2j, "off": -3j, "dtype": np.complex128}),
     "uint64 limits": (GRID, 3, {"on": 2**64 - 1, "off": 2**63, "dtype": np.uint64}),
+    "table rows": (GRID, 3, {"on": 5, "off": -2, "dtype": np.int8}),
+    "table pieces": ([0, 199, 200, 599, 600, -1], 600, {"dtype": np.float16}),
+    "table pieces with a rest": ([[0, 255, 256], [262, 263, -1]], 263, {"dtype": np.uint8}),
+    "negative zero in double": (GRID, 3, {"on": 1.0, "off": -0.0, "dtype": np.float64}),
     "shuffled rows": (np.arange(5001) % 6 - 1, 4, {}),
     "compared planes": (np.arange(3 * 301).reshape(3, 301) % 23, 21, {"axis": 1}),
     "cached buffer": (np.arange(301) * 7 % 1003, 1001, {}),
@@ -91,6 +95,8 @@ def test_equals_stock_wherever_stock_works(data):
         ({"on_value": 1j}, 1j, 0, np.complex128),
         ({"on_value": 1, "off_value": 0.1}, 1, 0.1, np.float32),
         ({"on_value": np.float64(0.1)}, 0.1, 0, np.float64),
+        ({"on_value": np.float64(0.1), "off_value": np.float32(0.5)}, 0.1, 0.5, np.float64),
+        ({"on_value": tf.constant(2.0), "off_value": tf.constant(0.5)}, 2, 0.5, np.float32),
         ({"on_value": np.int16(3), "off_value": -1}, 3, -1, np.int16),
         ({"on_value": np.float64(0.1), "dtype": tf.float32}, 0.1, 0, np.float32),
         ({"on_value": 3, "off_value": tf.constant(0.1, tf.float64)}, 3, 0.1, np.float64),
@@ -107,6 +113,8 @@ def test_dtype_follows_dtype_then_the_values(options, on, off, dtype, mode):
 def test_cached_scalars_that_compare_equal_stay_distinct():
     for value, dtype in [(0.0, "f4"), (-0.0, "f4"), (1, "i4"), (1.0, "f4"), (True, "?")] * 2:
         assert_same(one_hot([5], 1, off_value=value), np.array([[value]], dtype))
+    for value in (np.float32(0), np.float32("-0")) * 2:
+        assert_same(one_hot([0], 1, on_value=value), np.array([[value]]))
     one_hot(tf.constant([0]), 1, axis=1)
     for arguments in ({"depth": True}, {"depth": 1.0}, {"depth": 1, "axis": True}):
         with pytest.raises(TypeError):

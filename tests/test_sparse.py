@@ -1,11 +1,13 @@
 import numpy as np
 import pytest
 import tensorflow as tf
+from hypothesis import given
+from hypothesis import strategies as st
 
-from tf_onehot import multi_hot, one_hot, one_hot_columns
+from tf_onehot import _library, multi_hot, one_hot, one_hot_columns
 
 from . import reference
-from .support import VALUE_TYPES, assert_canonical, run
+from .support import VALUE_TYPES, assert_canonical, assert_same, executed_ops, run
 
 IDS = np.array([[[2, 0], [-1, 1]], [[1, 1], [3, 2]]])
 CANCELLING = np.array([[[1, 2], [3, 4]], [[5, -5], [7, 0]]], np.float32)
@@ -28,7 +30,7 @@ CALLS = {
 }
 
 
-@pytest.mark.parametrize("mode", ["eager", "dynamic", "shapeless", "data"])
+@pytest.mark.parametrize("mode", ["eager", "dynamic", "shapeless", "data", "stock"])
 @pytest.mark.parametrize("call", CALLS)
 def test_sparse_results_are_the_dense_ones_in_canonical_form(call, mode):
     result = run(mode, lambda x: CALLS[call](x, sparse=True), IDS, kernel=False)
@@ -98,3 +100,41 @@ def test_weights_are_differentiable():
         result = multi_hot([2, 0, -1, 2], 3, counts=True, weights=weights, sparse=True)
         total = tf.reduce_sum(result.values * [10.0, 20.0])
     assert tf.convert_to_tensor(tape.gradient(total, weights)).numpy().tolist() == [20, 10, 0, 20]
+
+
+def test_sparse_ids_and_sparse_counts_run_our_kernels():
+    ids = tf.sparse.from_dense(IDS[0])
+    executed = executed_ops(lambda x: multi_hot(x, 3, counts=True, sparse=True), ids)
+    assert {"TfOnehot>GroupByRow", "TfOnehot>CountBags"} <= executed
+    assert not executed & {"TopKV2", "UniqueWithCounts", "LowerBound"}
+
+
+@given(st.integers(0, 2**32), st.sampled_from([3, 5000]), st.booleans())
+def test_sparse_ids_in_any_order(seed, depth, shuffle):
+    rng = np.random.default_rng(seed)
+    dense = rng.integers(-1, depth + 1, size=rng.integers(6, size=rng.integers(1, 4)))
+    dense[rng.random(dense.shape) < 0.4] = -9
+    weights = rng.integers(-2, 3, size=dense.shape).astype(np.float32)
+    places = (rng.permutation if shuffle else np.copy)(np.argwhere(dense != -9))
+    ids, given = (tf.SparseTensor(places, x[tuple(places.T)], x.shape) for x in (dense, weights))
+    expected = reference.multi_hot(dense, depth, True, weights)
+    assert_same(multi_hot(ids, depth, counts=True, weights=given), expected)
+    assert_canonical(multi_hot(ids, depth, counts=True, weights=given, sparse=True), expected)
+
+
+@pytest.mark.parametrize(
+    ("op", "arguments", "message"),
+    [
+        ("group_by_row", ([[0, 0]], [2], [1]), "shapes"),
+        ("group_by_row", ([[0, 0]], [2, 2], [1, 1]), "shapes"),
+        ("group_by_row", ([[0, 0]], [-2, 2], [1]), "-2"),
+        ("group_by_row", ([[0, 0]], [2**63 - 1, 2], [1]), "memory"),
+        ("group_by_row", ([[0, 0, 0]], [2**40, 2**40, 2], [1]), "overflow"),
+        ("count_bags", ([0], -1, []), "`depth`"),
+        ("count_bags", ([0], 3, [[0, 2]]), "must rise"),
+        ("count_bags", ([0], 3, [[0, 1], [0, 1]]), "one tensor or none"),
+    ],
+)
+def test_the_kernels_check_their_own_arguments(op, arguments, message):
+    with pytest.raises(tf.errors.OpError, match=message):
+        getattr(_library.ops, f"tf_onehot_{op}")(*arguments)

@@ -11,7 +11,8 @@ import numpy as np
 import tensorflow as tf
 
 from . import _library, one_hot
-from ._dispatch import gpu_problems
+from ._gpus import gpu_problems
+from ._tf_private import onednn_is_on
 
 _HUGE_PAGES = Path("/sys/kernel/mm/transparent_hugepage/enabled")
 
@@ -28,6 +29,7 @@ def _facts() -> dict[str, object]:
         "NumPy": np.__version__,
         "Python": platform.python_version(),
         "platform": platform.platform(),
+        "oneDNN": "on" if onednn_is_on() else "off",
         "vector path": _library.vector_path().decode(),
         "huge pages": _HUGE_PAGES.read_text().strip() if _HUGE_PAGES.exists() else "none",
         "buffer cache": f"{_library.cache_mb} MB",

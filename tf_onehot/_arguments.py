@@ -7,8 +7,8 @@ import numpy as np
 import tensorflow as tf
 
 from ._checks import require
-from ._dispatch import scalar
-from ._inputs import INTEGERS, NUMBERS
+from ._constants import constant
+from ._inputs import INTEGERS, NUMBERS, is_tensor
 
 MAX_DEPTH = 2**31 - 1
 
@@ -38,8 +38,8 @@ def as_static_depth(value: Any, name: str = "depth", lowest: int = 0) -> int:
 
 def as_depth(value: Any) -> tf.Tensor:
     """An int32 scalar, which is a constant wherever the graph determines it."""
-    if type(value) is int or not tf.is_tensor(value):
-        return scalar(np.int32(as_static_depth(value)))
+    if type(value) is int or not is_tensor(value):
+        return constant(np.int32(as_static_depth(value)))
     depth = tf.convert_to_tensor(value)
     if depth.dtype not in INTEGERS:
         raise TypeError(f"`depth` must be an integer, got {depth.dtype.name}")

@@ -7,6 +7,8 @@ from typing import Any
 
 import tensorflow as tf
 
+from ._constants import constant
+
 MAX_RANK = 254  # TensorFlow's.
 _MAX_ENTRIES_SHOWN = 32
 
@@ -23,7 +25,7 @@ def require(ok: tf.Tensor, message: Callable[[], Sequence[Any]], value: tf.Tenso
         parts = (part.numpy() if tf.is_tensor(part) else part for part in message())
         raise tf.errors.InvalidArgumentError(None, None, " ".join(map(str, parts)))
     # tf.Assert would add a cond, which costs more and which converters handle worse.
-    data = [tf.convert_to_tensor(part) for part in message()]
+    data = [constant(part) if isinstance(part, str) else part for part in message()]
     check = tf.raw_ops.Assert(condition=ok, data=data, summarize=_MAX_ENTRIES_SHOWN)
     with tf.control_dependencies([check]):
         return tf.identity(value)

@@ -7,7 +7,9 @@ import tensorflow as tf
 
 from . import _sparse, _stock, raw_ops
 from ._arguments import as_depths, as_dtype, as_ignore_index, ignored_class
+from ._categories import warn_of_lost_categories
 from ._checks import all_equal, require
+from ._constants import constant
 from ._dispatch import Op, name_scope
 from ._inputs import as_dense_or_ragged_ids, flat_values, with_flat_values
 from ._strict import check_range
@@ -77,11 +79,12 @@ def one_hot_columns(
     """
     with name_scope(name or "one_hot_columns") as scope:
         depths = as_depths(depths)
-        ids = _with_columns(as_dense_or_ragged_ids(indices), len(depths))
+        ids = _with_columns(as_dense_or_ragged_ids(indices, "OneHotColumns"), len(depths))
         dtype = tf.float32 if dtype is None else as_dtype(dtype)
         ignore_index = as_ignore_index(ignore_index)
+        warn_of_lost_categories(indices, depths, ignore_index)
         if strict:
-            ids = check_range(ids, tf.constant(depths, tf.int32), ignore_index)
+            ids = check_range(ids, constant(depths, tf.int32), ignore_index)
         values, ignored = flat_values(ids), ignored_class(ignore_index)
         if sparse:
             return _sparse.nest(ids, _sparse.one_hot_columns(values, depths, ignored, dtype))

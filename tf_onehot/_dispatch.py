@@ -6,22 +6,13 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
-from . import _library
+from ._gpus import gpus_are_usable, warn_if_built_without_cuda
 from ._marker import mark
 from ._tf_private import eager_device, local_task
 
 _NO_SCOPE = contextlib.nullcontext()
-
-
-def gpu_problems() -> dict[str, bytes | None]:
-    """For each visible GPU, why our kernels cannot launch on it, or None."""
-    return {
-        gpu.name: _library.cuda_problem(int(gpu.name.rpartition(":")[2]))
-        for gpu in tf.config.get_visible_devices("GPU")
-    }
 
 
 @functools.cache
@@ -34,7 +25,7 @@ def _kernel_device(scope: str) -> str | None:
     candidates = {asked.device_type} & visible or visible - {"XLA_CPU", "XLA_GPU"}
     if candidates == {"CPU"}:
         return "CPU"
-    if candidates - {"CPU"} == {"GPU"} and not any(gpu_problems().values()):
+    if candidates - {"CPU"} == {"GPU"} and gpus_are_usable():
         return "GPU"
     return None
 
@@ -52,8 +43,8 @@ class Op:
     """
 
     name: str
-    custom: Callable[..., tf.Tensor]
-    stock: Callable[..., tf.Tensor]
+    custom: Callable[..., Any]
+    stock: Callable[..., Any]
     inferred: Callable[..., Mapping[str, Any]]
     devices: tuple[str, ...] = ("CPU", "GPU")
 
@@ -61,28 +52,18 @@ class Op:
         is_dtensor = "CUSTOM" in device + ids_device  # Which can shard only stock ops.
         return not is_dtensor and _kernel_device(device) in self.devices
 
-    def __call__(self, inputs: Sequence[Any], name: str | None = None, **attrs: Any) -> tf.Tensor:
+    def __call__(self, inputs: Sequence[Any], name: str | None = None, **attrs: Any) -> Any:
+        """Returns the op's output, or a sequence if it has several."""
         if (device := eager_device()) is not None:
             form = self.custom if self.runs_eagerly(device, inputs[0].device) else self.stock
             return form(*inputs, **attrs)
+        warn_if_built_without_cuda()
         result = self.stock(*inputs, **attrs)
         attrs.update(self.inferred(*inputs))
-        return mark(result, self.name, tf.nest.flatten(inputs), attrs, name)
+        marked = mark(tf.nest.flatten(result), self.name, tf.nest.flatten(inputs), attrs, name)
+        return tf.nest.pack_sequence_as(result, marked)
 
 
 def name_scope(name: str) -> contextlib.AbstractContextManager[str | None]:
     """`tf.name_scope` while tracing. Eagerly it does nothing, and gives None."""
     return _NO_SCOPE if tf.executing_eagerly() else tf.name_scope(name)
-
-
-@functools.lru_cache(maxsize=512)
-def _eager_scalar(data: bytes, dtype: np.dtype, scope: str) -> tf.Tensor:
-    del scope  # Part of the key: a tensor lives on one device.
-    return tf.constant(np.frombuffer(data, dtype).reshape(()))
-
-
-def scalar(value: np.ndarray | np.generic) -> tf.Tensor:
-    """A scalar tensor. Eager ones are cached by their bytes, so -0.0 is not 0.0."""
-    if (device := eager_device()) is not None:
-        return _eager_scalar(value.tobytes(), value.dtype, device)
-    return tf.constant(value)

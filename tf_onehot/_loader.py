@@ -13,7 +13,7 @@ _PACKAGE = Path(__file__).parent
 _PREFIX = "_kernels.tf"
 
 
-def _rebuild_command() -> str:
+def rebuild_command() -> str:
     if (_PACKAGE.parent / "tools" / "toolchain.py").exists():
         return f"make -C {shlex.quote(str(_PACKAGE.parent))} build"
     source = "<the tf_onehot folder, sdist or git URL>"
@@ -30,7 +30,7 @@ def _rebuild_command() -> str:
 def _broken(problem: str) -> ImportError:
     return ImportError(
         f"tf_onehot {problem}, and this is TensorFlow {tf.__version__}. "
-        f"Build it again with:\n  {_rebuild_command()}"
+        f"Build it again with:\n  {rebuild_command()}"
     )
 
 

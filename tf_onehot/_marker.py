@@ -8,8 +8,6 @@ from google.protobuf import text_format
 
 from ._tf_private import set_attr
 
-VERSION = 1
-
 _AttrValue: TypeAlias = tf.compat.v1.AttrValue
 
 
@@ -25,21 +23,27 @@ def _to_attr(value: Any) -> _AttrValue:
     return _AttrValue(list={"i": value})
 
 
+def _without_gradient(x: tf.Tensor) -> tf.Tensor:
+    """IdentityN would give an input that has no gradient one of zeros."""
+    may_be_trained = (x.dtype.is_floating or x.dtype.is_complex) and not _is_constant(x)
+    return tf.stop_gradient(x) if may_be_trained else x
+
+
+def _is_constant(x: tf.Tensor) -> bool:
+    return tf.is_symbolic_tensor(x) and x.op.type == "Const"
+
+
 def mark(
-    result: tf.Tensor,
+    results: Sequence[tf.Tensor],
     op: str,
     inputs: Sequence[tf.Tensor],
     attrs: Mapping[str, Any],
     name: str | None,
-) -> tf.Tensor:
-    """Returns `result`, with a note that `op` computes the same from `inputs`."""
-    # IdentityN would give an input that has no gradient one of zeros.
-    inputs = [
-        tf.stop_gradient(x) if x.dtype.is_floating or x.dtype.is_complex else x for x in inputs
-    ]
-    marked = tf.identity_n([result, *inputs], name=name)[0]
+) -> list[tf.Tensor]:
+    """Returns `results`, with a note that `op` computes the same from `inputs`."""
+    marked = tf.identity_n([*results, *map(_without_gradient, inputs)], name=name)
     call = tf.compat.v1.NameAttrList(name=op, attr={k: _to_attr(v) for k, v in attrs.items()})
     text = text_format.MessageToString(call, as_one_line=True)
-    set_attr(marked.op, "_tf_onehot_version", _AttrValue(i=VERSION))
-    set_attr(marked.op, "_tf_onehot_op", _AttrValue(s=text.encode()))
-    return marked
+    set_attr(marked[0].op, "_tf_onehot_version", _AttrValue(i=1 if len(results) == 1 else 2))
+    set_attr(marked[0].op, "_tf_onehot_op", _AttrValue(s=text.encode()))
+    return marked[: len(results)]

@@ -5,11 +5,14 @@ from typing import Any
 
 import tensorflow as tf
 
-from . import _sparse, _stock, raw_ops
+from . import _sparse, _stock_bags, raw_ops
 from ._arguments import as_depth, as_dtype, as_ignore_index, ignored_class
+from ._categories import warn_of_lost_categories
 from ._checks import require
+from ._classes import classes_of, flatten, shape_of
 from ._dispatch import Op, name_scope
 from ._inputs import AnyTensor, as_reals, flat_values
+from ._library import ops
 from ._strict import check_range
 from ._tf_private import skip_autograph
 from ._weights import as_weights
@@ -21,7 +24,7 @@ def _inferred(
     return {"TI": ids.dtype, "num_splits": len(splits), "TW": [each.dtype for each in weights]}
 
 
-_MULTI_HOT = Op("TfOnehot>MultiHot", raw_ops.tf_onehot_multi_hot, _stock.multi_hot, _inferred)
+_MULTI_HOT = Op("TfOnehot>MultiHot", raw_ops.tf_onehot_multi_hot, _stock_bags.multi_hot, _inferred)
 
 
 @tf.RegisterGradient(_MULTI_HOT.name)
@@ -31,35 +34,44 @@ def _gradient(op: tf.Operation, upstream: tf.Tensor) -> list[tf.Tensor | None]:
     splits = rest[: op.get_attr("num_splits")]
     if len(splits) == len(rest):
         return [None] * len(op.inputs)
-    labels, valid = _stock.classify(ids, depth, op.get_attr("ignore_index"))
-    rows, _ = _stock.row_of_each_id(ids, splits)
-    cells, valid = _stock.flatten(rows * tf.cast(depth, tf.int64) + labels), _stock.flatten(valid)
-    gathered = tf.gather(_stock.flatten(upstream), tf.boolean_mask(cells, valid))
+    classes = classes_of(ids, op.get_attr("ignore_index"))
+    rows, _ = _stock_bags.row_of_each_id(ids, splits)
+    cells = _stock_bags.flat_cells(rows, classes, depth)
+    valid = flatten(classes < depth)
+    gathered = tf.gather(flatten(upstream), tf.boolean_mask(cells, valid))
     gathered = tf.cast(tf.math.real(gathered), rest[-1].dtype)
-    spread = tf.scatter_nd(tf.where(valid), gathered, _stock.shape_of(valid))
-    return [None] * (len(op.inputs) - 1) + [tf.reshape(spread, _stock.shape_of(ids))]
+    spread = tf.scatter_nd(tf.where(valid), gathered, shape_of(valid))
+    return [None] * (len(op.inputs) - 1) + [tf.reshape(spread, shape_of(ids))]
 
 
-def _group_by_row(ids: tf.SparseTensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """An order of the values that brings each row together, and the row splits."""
-    lead = ids.dense_shape[:-1]
-    strides = tf.math.cumprod(lead, exclusive=True, reverse=True)
-    rows = tf.reduce_sum(ids.indices[:, :-1] * strides, axis=1)
-    order = tf.argsort(rows, stable=True)
-    bounds = tf.range(tf.reduce_prod(lead) + 1)
+def _group_by_row(coordinates: tf.Tensor, shape: tf.Tensor, ids: tf.Tensor) -> list[tf.Tensor]:
+    strides = tf.math.cumprod(shape[:-1], exclusive=True, reverse=True)
+    rows = tf.reduce_sum(coordinates[:, :-1] * strides, axis=1)
+    order = tf.cast(tf.argsort(rows, stable=True), tf.int64)
+    bounds = tf.range(tf.reduce_prod(shape[:-1]) + 1)
     splits = tf.searchsorted(tf.gather(rows, order), bounds, out_type=tf.int64)
-    inside = tf.reduce_all((ids.indices >= 0) & (ids.indices < ids.dense_shape))
-    problem = "sparse `indices` must lie inside their dense shape, got some outside"
-    return order, require(inside, lambda: [problem, ids.dense_shape], splits)
+    inside = tf.reduce_all((coordinates >= 0) & (coordinates < shape))
+    return [tf.gather(ids, order), splits, order, inside]
+
+
+_GROUP_BY_ROW = Op(
+    "TfOnehot>GroupByRow",
+    ops.tf_onehot_group_by_row,
+    _group_by_row,
+    lambda coordinates, shape, ids: {"TI": ids.dtype},
+    devices=("CPU",),
+)
+tf.no_gradient(_GROUP_BY_ROW.name)
 
 
 def _restore_rows(ids: AnyTensor, flat: AnyTensor, has_splits: bool) -> AnyTensor:
     """Gives `flat`, the encoding of the flat values, the outer structure of `ids`."""
     is_sparse = isinstance(flat, tf.SparseTensor)
     if isinstance(ids, tf.SparseTensor):
-        width = tf.shape(flat, out_type=tf.int64)[-1:]
-        shape = tf.concat([ids.dense_shape[:-1], width], axis=0)
-        result = tf.sparse.reshape(flat, shape) if is_sparse else tf.reshape(flat, shape)
+        result = flat
+        if ids.shape.rank != 2:
+            shape = tf.concat([ids.dense_shape[:-1], shape_of(flat)[-1:]], axis=0)
+            result = tf.sparse.reshape(flat, shape) if is_sparse else tf.reshape(flat, shape)
         result.set_shape(ids.shape[:-1].concatenate(flat.shape[-1:]))
         return result
     if isinstance(ids, tf.Tensor) or (has_splits and ids.ragged_rank == 1):
@@ -113,6 +125,7 @@ def multi_hot(
         depth = as_depth(depth)
         dtype = None if dtype is None else as_dtype(dtype)
         ignore_index = as_ignore_index(ignore_index)
+        warn_of_lost_categories(indices, depth, ignore_index)
         flat_weights = []
         if weights is not None:
             if not counts:
@@ -124,9 +137,10 @@ def multi_hot(
 
         values, splits = flat_values(ids), []
         if isinstance(ids, tf.SparseTensor):
-            order, row_splits = _group_by_row(ids)
-            values, *flat_weights = (tf.gather(x, order) for x in (values, *flat_weights))
-            splits = [row_splits]
+            values, bounds, order, inside = _GROUP_BY_ROW((ids.indices, ids.dense_shape, values))
+            problem = "sparse `indices` must lie inside their dense shape, got some outside"
+            splits = [require(inside, lambda: [problem, ids.dense_shape], bounds)]
+            flat_weights = [tf.gather(x, order) for x in flat_weights]
         elif isinstance(ids, tf.RaggedTensor):
             if values.shape.rank is None:
                 raise ValueError(f"ragged `indices` must have a known rank, got shape {ids.shape}")

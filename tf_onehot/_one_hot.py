@@ -3,19 +3,24 @@
 import functools
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from . import _sparse, _stock, raw_ops
 from ._arguments import as_depth, as_ignore_index, as_int, ignored_class
+from ._categories import warn_of_lost_categories
 from ._checks import MAX_RANK, require
 from ._dispatch import Op, name_scope
-from ._inputs import as_dense_or_ragged_ids, flat_values, with_flat_values
+from ._inputs import REALS, as_dense_or_ragged_ids, as_reals, flat_values, with_flat_values
 from ._strict import check_range
 from ._tf_private import EagerTensor, eager_device, skip_autograph, try_op
 from ._values import as_on_and_off
 
-_PLAIN_AXES = (int, type(None))
-_PLAIN_DTYPES = (type(None), tf.DType, str)
+_PLAIN_IDS = (EagerTensor, np.ndarray, list, int)
+_PLAIN_DEPTHS = (int, np.int32, np.int64)
+_PLAIN_INTEGERS = (int, type(None))
+_PLAIN_DTYPES = (type(None), tf.DType, str, type)
+_PLAIN_VALUES = {type(None), bool, int, float, str, bytes, *(t.as_numpy_dtype for t in REALS)}
 
 _ONE_HOT = Op(
     "TfOnehot>OneHot",
@@ -54,15 +59,52 @@ def require_zero(off: tf.Tensor, value: tf.Tensor) -> tf.Tensor:
     return value
 
 
-@functools.lru_cache(maxsize=256)
+@functools.lru_cache(maxsize=256, typed=True)
 def _eager_arguments(
-    depth: int, axis: int | None, dtype: Any, device: str, ids_device: str
+    depth: int,
+    on_value: Any,
+    off_value: Any,
+    axis: int | None,
+    dtype: Any,
+    ignore_index: int | None,
+    devices: tuple[str, str],
+    zeros: tuple[Any, Any],
 ) -> tuple[Any, ...] | None:
     """All that the op takes after the ids, or None where it cannot run."""
-    if not _ONE_HOT.runs_eagerly(device, ids_device):
+    del zeros  # Part of the key, which would not tell -0.0 from 0.0 otherwise.
+    if not _ONE_HOT.runs_eagerly(*devices):
         return None
-    inputs = as_depth(depth), *as_on_and_off(None, None, dtype)
-    return *inputs, "axis", resolve_axis(axis, None), "ignore_index", -1
+    inputs = as_depth(depth), *as_on_and_off(on_value, off_value, dtype)
+    return *inputs, "axis", resolve_axis(axis, None), "ignore_index", ignored_class(ignore_index)
+
+
+def _call_directly(
+    indices: Any, depth: int, on: Any, off: Any, axis: Any, dtype: Any, ignore_index: Any
+) -> tf.Tensor | None:
+    """The usual eager call, without checks that take as long as writing a few megabytes.
+
+    Gives None for any other call, and for one that the op refuses; the checks find the cause.
+    """
+    tensors = None
+    if type(on) is type(off) is EagerTensor and dtype is None:
+        tensors, on, off = (on, off), None, None
+    if not (
+        type(indices) in _PLAIN_IDS
+        and type(depth) in _PLAIN_DEPTHS
+        and type(on) in _PLAIN_VALUES
+        and type(off) in _PLAIN_VALUES
+        and type(axis) in _PLAIN_INTEGERS
+        and type(dtype) in _PLAIN_DTYPES
+        and type(ignore_index) in _PLAIN_INTEGERS
+        and (device := eager_device()) is not None
+    ):
+        return None
+    ids = indices if type(indices) is EagerTensor else as_reals(indices, "indices", "OneHot")
+    zeros = on == 0 and str(on), off == 0 and str(off)
+    rest = _eager_arguments(depth, on, off, axis, dtype, ignore_index, (device, ids.device), zeros)
+    if rest and tensors:
+        rest = (rest[0], *tensors, *rest[3:])
+    return try_op(_ONE_HOT.name, ids, rest) if rest else None
 
 
 @skip_autograph
@@ -106,26 +148,17 @@ def one_hot(
     Returns:
         A tensor of one more dimension than `indices`, ragged if that is.
     """
-    # The usual eager call goes straight to the op, as the checks below take as long as
-    # writing a few megabytes. If the op refuses it, they find the cause.
-    if (
-        type(indices) is EagerTensor
-        and type(depth) is int
-        and type(axis) in _PLAIN_AXES
-        and type(dtype) in _PLAIN_DTYPES
-        and on_value is off_value is ignore_index is None
-        and not (strict or sparse)
-        and (device := eager_device()) is not None
-        and (rest := _eager_arguments(depth, axis, dtype, device, indices.device))
-        and (result := try_op(_ONE_HOT.name, indices, rest)) is not None
-    ):
-        return result
+    if not (strict or sparse):
+        result = _call_directly(indices, depth, on_value, off_value, axis, dtype, ignore_index)
+        if result is not None:
+            return result
 
     with name_scope(name or "one_hot") as scope:
-        ids = as_dense_or_ragged_ids(indices)
+        ids = as_dense_or_ragged_ids(indices, "OneHot")
         depth = as_depth(depth)
         on, off = as_on_and_off(on_value, off_value, dtype)
         ignore_index = as_ignore_index(ignore_index)
+        warn_of_lost_categories(indices, depth, ignore_index)
         ragged_rank = 0 if isinstance(ids, tf.Tensor) else ids.ragged_rank
         axis = resolve_axis(axis, ids.shape.rank, ragged_rank)
         if strict:

@@ -9,8 +9,9 @@ import tensorflow as tf
 
 from ._arguments import as_dtype, as_int
 from ._checks import require_countable
-from ._dispatch import name_scope, scalar
-from ._inputs import INTEGERS, NUMBERS, holds_tensors
+from ._constants import constant
+from ._dispatch import name_scope
+from ._inputs import INTEGERS, NUMBERS
 from ._tf_private import skip_autograph, with_partitions
 
 # Fill has a kernel for these too, in releases that have the type.
@@ -71,7 +72,7 @@ def _as_dims(shape: Any) -> tf.Tensor:
     if isinstance(shape, Iterator):
         shape = list(shape)
     if isinstance(shape, list | tuple):
-        return _mixed_dims(shape) if holds_tensors(shape) else _known_dims(shape)
+        return _mixed_dims(shape) if any(map(tf.is_tensor, shape)) else _known_dims(shape)
     if isinstance(shape, tf.TensorShape):
         if not shape.is_fully_defined():
             raise ValueError(f"`shape` must be fully known, got {shape}: use tf.shape(x)")
@@ -104,7 +105,7 @@ def ones(
             raise ValueError(f"`layout` must be replicated for a ragged `shape`, got {layout}")
         return with_partitions(shape, ones(shape.inner_shape, dtype, name, layout))
     with name_scope(name or "ones") as scope:
-        dims, one = _as_dims(shape), scalar(_one(dtype))
+        dims, one = _as_dims(shape), constant(_one(dtype))
         if layout is None and scope is None:
             return tf.raw_ops.Fill(dims=dims, value=one)  # Eagerly, the shortest way.
         result = tf.fill(dims, one, name=scope, layout=layout)

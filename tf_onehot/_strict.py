@@ -6,6 +6,8 @@ import tensorflow as tf
 
 from . import _stock, raw_ops
 from ._checks import require
+from ._classes import flatten, shape_of, take
+from ._constants import constant
 from ._dispatch import Op
 from ._inputs import AnyTensor, flat_values, with_flat_values
 
@@ -20,20 +22,18 @@ _FIRST_BAD_ID = Op(
 
 
 def _allowed(ignore_index: int | None, dtype: tf.DType) -> list[int]:
-    """`ignore_index` as `_stock.widen` would give it, if an id can equal it."""
-    lowest, highest = (dtype.min, dtype.max) if dtype.is_integer else (1 - 2**63, 2**63 - 1)
+    """`ignore_index` as `widen` would give it, if an id can equal it."""
+    lowest, highest = (dtype.min, dtype.max) if dtype.is_integer else (1 - 2**63, 2**63 - 2)
     if ignore_index is None or not int(lowest) <= ignore_index <= int(highest):
         return []
     return [ignore_index - 2**64 if ignore_index >= 2**63 else ignore_index]
 
 
-def _coordinates(ids: AnyTensor, position: tf.Tensor) -> tf.Tensor:
-    """The index into `ids` of each flat `position`, for one position or none."""
-    if isinstance(ids, tf.SparseTensor):
-        return _stock.flatten(tf.gather(ids.indices, position))
-    sizes = tf.maximum(_stock.shape_of(flat_values(ids)), 1)
-    strides = tf.math.cumprod(sizes, exclusive=True, reverse=True)
-    index = tf.reduce_sum(position) // strides % sizes
+def _coordinates(ids: tf.Tensor | tf.RaggedTensor, position: tf.Tensor) -> tf.Tensor:
+    """The index into `ids` of a flat `position`."""
+    sizes = tf.maximum(shape_of(flat_values(ids)), constant(1, tf.int64))
+    strides = tf.math.cumprod(sizes, constant(0, tf.int32), exclusive=True, reverse=True)
+    index = position // strides % sizes
     for splits in reversed(ids.nested_row_splits if isinstance(ids, tf.RaggedTensor) else ()):
         splits = tf.cast(splits, tf.int64)
         before = splits <= index[0]
@@ -51,16 +51,22 @@ def check_range(ids: AnyTensor, depths: tf.Tensor, ignore_index: int | None) -> 
 
     def message() -> list[Any]:
         # A graph computes this even if all is well, and even if there are no ids.
-        position = tf.fill([tf.cast(count > 0, tf.int32)], tf.minimum(first, count - 1))
-        value = tf.gather(_stock.flatten(values), position)
-        depth = depths
+        one = constant(1, tf.int64)
+        found = tf.fill(
+            tf.stack([tf.cast(tf.minimum(count, one), tf.int32)]), tf.minimum(first, count - one)
+        )
+        value, depth = take(flatten(values), found), depths
         if depths.shape.rank == 1:
-            depth = tf.gather(depths, position % max(depths.shape.num_elements(), 1))
+            depth = take(depths, found % constant(max(depths.shape.num_elements(), 1), tf.int64))
+        if isinstance(ids, tf.SparseTensor):
+            place = flatten(take(ids.indices, found))
+        else:
+            place = _coordinates(ids, first)
         if tf.executing_eagerly():
-            value, depth = value[0], _stock.flatten(depth)[0]
-        found = ["got", value, "at position", _coordinates(ids, position)]
+            value, depth = value[0], flatten(depth)[0]
+        where = ["got", value, "at position", place]
         if (known := tf.get_static_value(depth)) is not None and known.ndim == 0:
-            return [f"`indices` must be whole numbers in [0, {known}),", *found]
-        return ["`indices` must be whole numbers in [0, depth),", *found, "where depth is", depth]
+            return [f"`indices` must be whole numbers in [0, {known}),", *where]
+        return ["`indices` must be whole numbers in [0, depth),", *where, "where depth is", depth]
 
     return with_flat_values(ids, require(tf.equal(first, count), message, values))

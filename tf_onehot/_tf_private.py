@@ -7,6 +7,8 @@ import tensorflow as tf
 from tensorflow.python import pywrap_tfe
 from tensorflow.python.eager import context, core
 from tensorflow.python.framework import ops
+from tensorflow.python.ops import control_flow_util
+from tensorflow.python.util import _pywrap_util_port
 
 EagerTensor = ops.EagerTensor
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -22,6 +24,26 @@ def eager_device() -> str | None:
     return state.device_name if state.is_eager else None
 
 
+def unscoped_graph() -> tf.Graph | None:
+    """The graph being traced, unless a scope in force would leave its mark on a new op."""
+    graph = ops.get_default_graph()
+    scopes = (
+        graph._device_function_stack,
+        graph._colocation_stack,
+        graph._control_dependencies_stack,
+        graph._control_flow_context,
+        graph._attr_scope_map,
+    )
+    return None if any(scopes) else graph
+
+
+def is_compiling() -> bool:
+    """Whether this is being traced for XLA."""
+    return eager_device() is None and control_flow_util.GraphOrParentsInXlaContext(
+        ops.get_default_graph()
+    )
+
+
 def try_op(name: str, first: tf.Tensor, rest: tuple[Any, ...]) -> tf.Tensor | None:
     """Runs an op eagerly, without its generated wrapper. Returns None if it fails.
 
@@ -31,6 +53,11 @@ def try_op(name: str, first: tf.Tensor, rest: tuple[Any, ...]) -> tf.Tensor | No
         return pywrap_tfe.TFE_Py_FastPathExecute(context._context, name, None, first, *rest)
     except (core._NotOkStatusException, core._FallbackException):
         return None
+
+
+def onednn_is_on() -> bool:
+    """What TF_ENABLE_ONEDNN_OPTS says or, without it, what TensorFlow chose for this CPU."""
+    return _pywrap_util_port.IsMklEnabled()
 
 
 def local_task() -> str:

@@ -7,8 +7,8 @@ import numpy as np
 import tensorflow as tf
 
 from ._arguments import as_dtype
-from ._dispatch import scalar
-from ._inputs import NUMBERS
+from ._constants import constant
+from ._inputs import NUMBERS, is_tensor
 
 _VALUE_TYPES = NUMBERS | {tf.string}
 
@@ -30,11 +30,11 @@ def _rank(dtype: tf.DType) -> int:
 
 def _prepare(value: Any, name: str) -> tuple[Any, tf.DType, int]:
     """The value as a tensor or Python scalar, its own dtype, and how firmly it has it."""
-    if tf.is_tensor(value):
+    if is_tensor(value):
         value = tf.convert_to_tensor(value)
-    if (shape := value.shape if tf.is_tensor(value) else np.shape(value)) and shape != ():
+    if (shape := value.shape if is_tensor(value) else np.shape(value)) and shape != ():
         raise ValueError(f"`{name}` must be a scalar, got shape {shape}")
-    if tf.is_tensor(value):
+    if is_tensor(value):
         dtype, firmness = value.dtype, 2
     elif isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biufcV":
         value, dtype, firmness = value.item(), tf.as_dtype(value.dtype), 1
@@ -58,14 +58,14 @@ def _python_dtype(value: Any, name: str) -> tf.DType:
 
 
 def _convert(value: Any, own: tf.DType, dtype: tf.DType, name: str) -> tf.Tensor:
-    if tf.is_tensor(value) or tf.string in (own, dtype):
+    if is_tensor(value) or tf.string in (own, dtype):
         fits = own == dtype
     else:
         fits = _rank(own) <= _rank(dtype)
     if not fits:
-        received = f"a {own.name} tensor" if tf.is_tensor(value) else repr(value)
+        received = f"a {own.name} tensor" if is_tensor(value) else repr(value)
         raise TypeError(f"`{name}` must be of the result's type, {dtype.name}, got {received}")
-    if tf.is_tensor(value) or dtype == tf.string:
+    if is_tensor(value) or dtype == tf.string:
         return tf.convert_to_tensor(value)
     limits = dtype if dtype.is_integer else tf.float64
     if isinstance(value, int) and not int(limits.min) <= value <= int(limits.max):
@@ -74,7 +74,7 @@ def _convert(value: Any, own: tf.DType, dtype: tf.DType, name: str) -> tf.Tensor
         )
     if isinstance(value, int) and _rank(dtype) >= _FLOAT:
         value = float(value)
-    return scalar(np.array(value, dtype.as_numpy_dtype))
+    return constant(np.array(value, dtype.as_numpy_dtype))
 
 
 def as_on_and_off(on_value: Any, off_value: Any, dtype: Any) -> tuple[tf.Tensor, tf.Tensor]:
@@ -83,7 +83,7 @@ def as_on_and_off(on_value: Any, off_value: Any, dtype: Any) -> tuple[tf.Tensor,
         dtype = as_dtype(dtype, _VALUE_TYPES)
     if on_value is None and off_value is None:
         one, zero = _unit_pair(tf.float32 if dtype is None else dtype)
-        return scalar(one), scalar(zero)
+        return constant(one), constant(zero)
 
     values = {"on_value": on_value, "off_value": off_value}
     given = {name: _prepare(value, name) for name, value in values.items() if value is not None}
@@ -96,7 +96,7 @@ def as_on_and_off(on_value: Any, off_value: Any, dtype: Any) -> tuple[tf.Tensor,
 
         dtype = max(given.values(), key=precedence)[1]
     on, off = (
-        _convert(*given[name][:2], dtype, name) if name in given else scalar(_unit_pair(dtype)[i])
+        _convert(*given[name][:2], dtype, name) if name in given else constant(_unit_pair(dtype)[i])
         for i, name in enumerate(values)
     )
     return on, off

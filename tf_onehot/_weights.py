@@ -6,8 +6,8 @@ from typing import Any
 import tensorflow as tf
 
 from ._checks import all_equal, require
+from ._classes import flatten, shape_of
 from ._inputs import AnyTensor, as_reals, flat_values
-from ._stock import flatten, shape_of
 
 _RULE = "`weights` must have the shape of `indices`,"
 

@@ -8,8 +8,9 @@ import numpy as np
 import tensorflow as tf
 
 from ._arguments import as_depths, as_ignore_index, as_int, as_static_depth
+from ._categories import warn_of_lost_categories
 from ._columns import check_columns, one_hot_columns
-from ._inputs import AnyTensor, as_reals, check_real, flat_values, with_flat_values
+from ._inputs import AnyTensor, as_reals, check_real, flat_values, is_symbolic, with_flat_values
 from ._multi_hot import multi_hot
 from ._one_hot import one_hot, require_zero, resolve_axis
 from ._tf_private import skip_autograph
@@ -21,23 +22,39 @@ _Shape = tuple[int | None, ...]
 
 # The most classes whose ids survive a cast to each narrow type.
 _EXACT_CLASSES = {"bool": 2, "int8": 2**7, "uint8": 2**8, "int16": 2**15, "uint16": 2**16}
-_EXACT_CLASSES |= {"bfloat16": 2**8, "float16": 2**11}
+_EXACT_CLASSES |= {"bfloat16": 2**8, "float16": 2**11, "float32": 2**24}
 
 _register = keras.saving.register_keras_serializable("tf_onehot")
 
 
 def _as_argument(value: Any, name: str) -> Any:
-    if not isinstance(value, keras.KerasTensor):
-        return as_reals(value, name)
-    check_real(tf.as_dtype(value.dtype), name)
-    return value
+    if isinstance(value, keras.KerasTensor):
+        check_real(tf.as_dtype(value.dtype), name)
+        return value
+    if isinstance(value, list | tuple | dict) and any(
+        map(is_symbolic, value.values() if isinstance(value, dict) else value)
+    ):
+        raise TypeError(
+            f"`{name}` must be one tensor, got a {type(value).__name__} of Keras inputs: "
+            'join them with `keras.layers.Concatenate(dtype="int32")`'
+        )
+    return as_reals(value, name)
+
+
+def _ends_in_one(shape: Sequence[int | None]) -> bool:
+    return len(shape) > 1 and shape[-1] == 1
 
 
 class _Encoder(keras.layers.Layer):
     """What the layers share: their options, and ids that are never cast."""
 
     def __init__(
-        self, classes: int, strict: bool, ignore_index: int | None, sparse: bool, **kwargs: Any
+        self,
+        depths: int | list[int],
+        strict: bool,
+        ignore_index: int | None,
+        sparse: bool,
+        **kwargs: Any,
     ) -> None:
         if (backend := keras.backend.backend()) != "tensorflow":
             raise RuntimeError(
@@ -45,7 +62,7 @@ class _Encoder(keras.layers.Layer):
                 "set KERAS_BACKEND=tensorflow"
             )
         super().__init__(**{**kwargs, "autocast": False})
-        self._classes = classes
+        self._depths = np.array(depths, np.int64)
         self.strict = bool(strict)
         self.ignore_index = as_ignore_index(ignore_index)
         self.sparse = bool(sparse)
@@ -54,19 +71,28 @@ class _Encoder(keras.layers.Layer):
     @skip_autograph
     def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
         # Keras would take a list for many inputs, and narrow a NumPy array.
-        inputs = _as_argument(inputs, "inputs")
-        dtype = keras.backend.standardize_dtype(inputs.dtype)
-        may_be_cast = dtype in (self.compute_dtype, keras.config.dtype_policy().compute_dtype)
-        if may_be_cast and self._classes > _EXACT_CLASSES.get(dtype, np.inf):
-            raise ValueError(
-                f"`inputs` must be exact ids for {self._classes} classes, got {dtype}, which has "
-                f"room for {_EXACT_CLASSES[dtype]}. A model may cast its inputs to the compute "
-                "dtype before any layer sees them: begin it with keras.Input(shape, "
-                'dtype="int32"), or give a subclassed model int32 ids.'
-            )
-        return super().__call__(inputs, *args, **kwargs)
+        ids = _as_argument(inputs, "inputs")
+        warn_of_lost_categories(inputs, self._depths, self.ignore_index)
+        self._refuse_rounded(keras.backend.standardize_dtype(ids.dtype))
+        given = [x for x in (ids, *kwargs.values()) if isinstance(x, AnyTensor)]
+        if not self.built and any(x.shape.rank is None for x in given):
+            self.build(None)  # Keras would ask for the shape, which it cannot read.
+        return super().__call__(ids, *args, **kwargs)
 
-    def build(self, input_shape: _Shape) -> None:
+    def _refuse_rounded(self, dtype: str) -> None:
+        """Raises if Keras may have cast the ids to a type that cannot hold every class."""
+        policy, classes = keras.config.dtype_policy(), self._depths.max(initial=0)
+        may_be_cast = dtype in (self.compute_dtype, policy.compute_dtype, keras.config.floatx())
+        if may_be_cast and classes > _EXACT_CLASSES.get(dtype, np.inf):
+            raise ValueError(
+                f"`inputs` must be exact ids for {classes} classes, got {dtype}, which has "
+                f"room for {_EXACT_CLASSES[dtype]}. A model may cast its inputs to the compute "
+                "dtype before this layer sees them: begin it with keras.Input(shape, "
+                'dtype="int32"), give a subclassed model int32 ids, and give dtype="int32" to '
+                "any layer before this one, such as Concatenate."
+            )
+
+    def build(self, input_shape: _Shape | None) -> None:
         """There are no weights to make."""
 
     def _options(self) -> dict[str, Any]:
@@ -170,6 +196,8 @@ class CategoryEncoding(_Encoder):
     Call arguments:
         inputs: The ids.
         count_weights: In "count" mode, what to sum for each id instead of 1.
+        squeeze: In "one_hot" mode, whether to drop the last dimension. A call on a
+            `keras.Input` records this, so that a model gives the shape that it declares.
     """
 
     def __init__(
@@ -203,10 +231,20 @@ class CategoryEncoding(_Encoder):
                     f'`count_weights` needs `output_mode="count"`, got {self.output_mode!r}'
                 )
             kwargs["count_weights"] = _as_argument(count_weights, "count_weights")
+        # A subclass's own `call` need not take the argument.
+        records = self.output_mode == "one_hot" and type(self).call is CategoryEncoding.call
+        if records and isinstance(inputs, keras.KerasTensor):
+            kwargs["squeeze"] = _ends_in_one(inputs.shape)
         return super().__call__(inputs, **kwargs)
 
     @skip_autograph
-    def call(self, inputs: AnyTensor, count_weights: AnyTensor | None = None) -> AnyTensor:
+    def call(
+        self,
+        inputs: AnyTensor,
+        count_weights: AnyTensor | None = None,
+        *,
+        squeeze: bool | None = None,
+    ) -> AnyTensor:
         options = {"dtype": self.compute_dtype, **self._options()}
         if self.output_mode != "one_hot":
             counts = self.output_mode == "count"
@@ -214,7 +252,9 @@ class CategoryEncoding(_Encoder):
                 inputs, self.num_tokens, counts=counts, weights=count_weights, **options
             )
         values = flat_values(inputs)
-        if (values.shape.rank or 0) > 1 and values.shape[-1] == 1:
+        if squeeze is None:
+            squeeze = values.shape.rank is not None and _ends_in_one(values.shape)
+        if squeeze and values.shape.rank != 1:
             inputs = with_flat_values(inputs, tf.squeeze(values, axis=-1))
         return one_hot(inputs, self.num_tokens, **options)
 
@@ -222,9 +262,7 @@ class CategoryEncoding(_Encoder):
         return inputs.ragged and (self.output_mode == "one_hot" or len(inputs.shape) > 2)
 
     def compute_output_shape(self, input_shape: _Shape) -> _Shape:
-        drops_last = self.output_mode != "one_hot" or (
-            len(input_shape) > 1 and input_shape[-1] == 1
-        )
+        drops_last = self.output_mode != "one_hot" or _ends_in_one(input_shape)
         return (*(input_shape[:-1] if drops_last else input_shape), self.num_tokens)
 
     def get_config(self) -> dict[str, Any]:
@@ -260,7 +298,7 @@ class OneHotColumns(_Encoder):
         **kwargs: Any,
     ) -> None:
         depths = as_depths(depths)
-        super().__init__(max(depths, default=0), strict, ignore_index, sparse, **kwargs)
+        super().__init__(depths, strict, ignore_index, sparse, **kwargs)
         self.depths = tuple(depths)
 
     @skip_autograph

@@ -29,7 +29,6 @@ using tf::NodeDef;
 // The marker's format is in docs/deployment.md.
 constexpr char kVersionAttr[] = "_tf_onehot_version";
 constexpr char kOpAttr[] = "_tf_onehot_op";
-constexpr int64_t kVersion = 1;
 constexpr char kOurs[] = "TfOnehot>";
 
 bool GpuCanLaunch(int ordinal) {
@@ -57,9 +56,10 @@ bool RunsBeside(const NodeDef& def, const Node& neighbour,
          GpuCanLaunch(gpu->gpu_id);
 }
 
-// Whether `def` is a valid node of ours that can compute `node`'s first output
-// from `node`'s inputs, counting from `first_input`.
-bool Fits(NodeDef* def, const Node& node, int first_input) {
+// Whether `def` is a valid node of ours that can compute `node`'s first
+// `results` outputs from `node`'s inputs, counting from `first_input`.
+bool Fits(NodeDef* def, const Node& node, int results, int first_input) {
+  if (first_input > node.num_inputs()) return false;
   const tf::OpRegistrationData* op = nullptr;
   if (!absl::StartsWith(def->op(), kOurs) ||
       !tf::OpRegistry::Global()->LookUp(def->op(), &op).ok()) {
@@ -86,18 +86,24 @@ bool Fits(NodeDef* def, const Node& node, int first_input) {
       tf::ValidateNodeDef(*def, op->op_def).ok() &&
       tf::InOutTypesForNode(*def, op->op_def, &inputs, &outputs).ok();
   def->clear_input();
-  const tf::DataTypeVector& given = node.input_types();
-  return valid && outputs == tf::DataTypeVector{node.output_type(0)} &&
+  const tf::DataTypeVector &given = node.input_types(),
+                           &made = node.output_types();
+  return valid &&
+         outputs == tf::DataTypeVector(made.begin(), made.begin() + results) &&
          inputs == tf::DataTypeVector(given.begin() + first_input, given.end());
 }
 
-// The node that a marker asks for, if this release understands it.
-std::optional<NodeDef> ReadMarker(const Node& node) {
+// The node that a marker asks for, and how many of its inputs that replaces.
+struct Marked {
+  NodeDef def;
+  int results;
+};
+
+// Gives nothing for a marker that this release does not understand.
+std::optional<Marked> ReadMarker(const Node& node) {
   const tf::AttrValue* version = node.attrs().Find(kVersionAttr);
   const tf::AttrValue* text = node.attrs().Find(kOpAttr);
-  if (version == nullptr || version->i() != kVersion || text == nullptr) {
-    return std::nullopt;
-  }
+  if (version == nullptr || text == nullptr) return std::nullopt;
   google::protobuf::TextFormat::Parser parser;
   parser.SetRecursionLimit(8);  // Ours nest three deep; the stack is finite.
   tf::NameAttrList op;
@@ -105,8 +111,14 @@ std::optional<NodeDef> ReadMarker(const Node& node) {
   NodeDef def;
   def.set_op(op.name());
   *def.mutable_attr() = op.attr();
-  if (!Fits(&def, node, 1)) return std::nullopt;
-  return def;
+  const tf::OpDef* registered;
+  if (!tf::OpRegistry::Global()->LookUpOpDef(op.name(), &registered).ok())
+    return std::nullopt;
+  const int results = registered->output_arg_size();
+  if (version->i() != (results == 1 ? 1 : 2) ||
+      !Fits(&def, node, results, results))
+    return std::nullopt;
+  return Marked{def, results};
 }
 
 // Adds `def` beside `neighbour`, with `node`'s control inputs and its data
@@ -132,17 +144,21 @@ absl::StatusOr<Node*> AddTwin(Graph* graph, NodeDef def, const Node& node,
 
 absl::Status SwapMarked(Graph* graph, Node* marker,
                         const tf::DeviceSet& devices) {
-  const std::optional<NodeDef> def = ReadMarker(*marker);
+  const std::optional<Marked> marked = ReadMarker(*marker);
   const Node* stock;
-  if (!def || !marker->input_node(0, &stock).ok()) return absl::OkStatus();
+  if (!marked || !marker->input_node(0, &stock).ok()) return absl::OkStatus();
   // A session optimises its graph, and then runs this pass on the result.
   if (absl::StartsWith(stock->type_string(), kOurs)) return absl::OkStatus();
   // IdentityN can be placed anywhere, even strings on a GPU.
   for (const Node* neighbour : {static_cast<const Node*>(marker), stock}) {
-    if (!RunsBeside(*def, *neighbour, devices)) continue;
+    if (!RunsBeside(marked->def, *neighbour, devices)) continue;
     const absl::StatusOr<Node*> twin =
-        AddTwin(graph, *def, *marker, 1, *neighbour);
-    return twin.ok() ? graph->UpdateEdge(*twin, 0, marker, 0) : twin.status();
+        AddTwin(graph, marked->def, *marker, marked->results, *neighbour);
+    if (!twin.ok()) return twin.status();
+    for (int i = 0; i < marked->results; ++i) {
+      TF_RETURN_IF_ERROR(graph->UpdateEdge(*twin, i, marker, i));
+    }
+    break;
   }
   return absl::OkStatus();
 }
@@ -158,7 +174,7 @@ absl::Status SwapPlain(Graph* graph, Node* stock,
     }
   }
   // Stock refuses an axis below -1, and must go on doing so.
-  if (!Fits(&def, *stock, 0) || def.attr().at("axis").i() < -1 ||
+  if (!Fits(&def, *stock, 1, 0) || def.attr().at("axis").i() < -1 ||
       !RunsBeside(def, *stock, devices)) {
     return absl::OkStatus();
   }

@@ -45,8 +45,8 @@ Dims DimsOf(const tf::Tensor& tensor) {
 }
 
 absl::Status AllocateOutput(tf::OpKernelContext* context, bool on_gpu,
-                            const Dims& dims, tf::Tensor** output) {
-  const tf::DataType dtype = context->expected_output_dtype(0);
+                            const Dims& dims, tf::Tensor** output, int index) {
+  const tf::DataType dtype = context->expected_output_dtype(index);
   tf::TensorShape shape;
   TF_RETURN_IF_ERROR(ResultShape(dims, &shape));
   const auto exhausted = [&] {
@@ -61,18 +61,18 @@ absl::Status AllocateOutput(tf::OpKernelContext* context, bool on_gpu,
   if (on_gpu ? bytes > 0x1p62 : !FitsInMemory(bytes)) return exhausted();
 
   if (on_gpu || strings || bytes < kCachedBytes ||
-      !IsPlain(context->output_alloc_attr(0))) {
-    absl::Status status = context->allocate_output(0, shape, output);
+      !IsPlain(context->output_alloc_attr(index))) {
+    absl::Status status = context->allocate_output(index, shape, output);
     if (status.ok() || on_gpu) return status;
     BufferCache::Get().Release();
-    return context->allocate_output(0, shape, output);
+    return context->allocate_output(index, shape, output);
   }
   // Never destroyed, as tensors may outlive every static object.
   static CacheAllocator* const allocator = new CacheAllocator;
   tf::Tensor tensor(allocator, dtype, shape);
   if (!tensor.IsInitialized()) return exhausted();
-  context->set_output(0, std::move(tensor));
-  *output = context->mutable_output(0);
+  context->set_output(index, std::move(tensor));
+  *output = context->mutable_output(index);
   return absl::OkStatus();
 }
 

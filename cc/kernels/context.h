@@ -21,10 +21,11 @@ using Dims = absl::InlinedVector<int64_t, 6>;
 
 Dims DimsOf(const tensorflow::Tensor& tensor);
 
-// Allocates output 0, or says why it cannot. On CPU, large outputs come from
+// Allocates an output, or says why it cannot. On CPU, large outputs come from
 // the buffer cache.
 absl::Status AllocateOutput(tensorflow::OpKernelContext* context, bool on_gpu,
-                            const Dims& dims, tensorflow::Tensor** output);
+                            const Dims& dims, tensorflow::Tensor** output,
+                            int index = 0);
 
 // The intra-op threads.
 cpu::Machine MachineOf(tensorflow::OpKernelContext* context);

@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "cc/cpu/sparse.h"
 #include "cc/kernels/buffer_cache.h"
 #include "cc/kernels/context.h"
 #include "cc/kernels/state.h"
@@ -24,6 +25,25 @@ absl::Status CheckColumns(const Tensor& indices, int64_t columns) {
   }
   return Invalid("`indices` must have one column for each of the ", columns,
                  " `depths`, got shape ", indices.shape().DebugString());
+}
+
+absl::Status CheckSplits(const Tensor& indices, const Tensor& splits,
+                         bool on_gpu) {
+  if (indices.dims() != 1 || splits.dims() != 1 || splits.NumElements() == 0) {
+    return Invalid(
+        "`indices` must be a vector and `row_splits` a non-empty "
+        "one, got shapes ",
+        indices.shape().DebugString(), " and ", splits.shape().DebugString());
+  }
+  if (on_gpu) return absl::OkStatus();  // Its kernels are safe with any.
+  const int64_t* first = splits.flat<int64_t>().data();
+  const int64_t* last = first + splits.NumElements();
+  if (*first == 0 && last[-1] == indices.NumElements() &&
+      std::is_sorted(first, last)) {
+    return absl::OkStatus();
+  }
+  return Invalid("`row_splits` must rise from 0 to the number of ids, ",
+                 indices.NumElements(), ", got ", splits.SummarizeValue(10));
 }
 
 class EncoderOp : public tf::OpKernel {
@@ -161,32 +181,13 @@ class MultiHotOp : public EncoderOp {
                      Weights(context).shape().DebugString());
     }
     if (num_splits_ > 0) {
-      TF_RETURN_IF_ERROR(CheckSplits(indices, context->input(2)));
+      TF_RETURN_IF_ERROR(CheckSplits(indices, context->input(2), on_gpu_));
       *dims = {context->input(2).NumElements() - 1};
     } else if (!dims->empty()) {
       dims->pop_back();
     }
     dims->push_back(context->input(1).scalar<int32_t>()());
     return absl::OkStatus();
-  }
-
-  absl::Status CheckSplits(const Tensor& indices, const Tensor& splits) const {
-    if (indices.dims() != 1 || splits.dims() != 1 ||
-        splits.NumElements() == 0) {
-      return Invalid(
-          "`indices` must be a vector and `row_splits` a non-empty "
-          "one, got shapes ",
-          indices.shape().DebugString(), " and ", splits.shape().DebugString());
-    }
-    if (on_gpu_) return absl::OkStatus();  // Its kernels are safe with any.
-    const int64_t* first = splits.flat<int64_t>().data();
-    const int64_t* last = first + splits.NumElements();
-    if (*first == 0 && last[-1] == indices.NumElements() &&
-        std::is_sorted(first, last)) {
-      return absl::OkStatus();
-    }
-    return Invalid("`row_splits` must rise from 0 to the number of ids, ",
-                   indices.NumElements(), ", got ", splits.SummarizeValue(10));
   }
 
   absl::Status Encode(OpKernelContext* context, const Ids& ids,
@@ -296,6 +297,108 @@ class FirstBadIdOp : public tf::OpKernel {
   std::optional<int64_t> allowed_;
 };
 
+int64_t* Int64s(Tensor* tensor) { return tensor->flat<int64_t>().data(); }
+
+class GroupByRowOp : public tf::OpKernel {
+ public:
+  using OpKernel::OpKernel;
+
+  void Compute(OpKernelContext* context) override {
+    const Tensor &coordinates = context->input(0), &shape = context->input(1),
+                 &indices = context->input(2);
+    const int64_t count = indices.NumElements(), rank = shape.NumElements();
+    OP_REQUIRES(context,
+                indices.dims() == 1 && shape.dims() == 1 &&
+                    DimsOf(coordinates) == Dims({count, rank}),
+                Invalid("sparse `indices` must have coordinates, values and a "
+                        "dense shape of shapes [n,rank], [n] and [rank], got ",
+                        coordinates.shape().DebugString(), ", ",
+                        indices.shape().DebugString(), " and ",
+                        shape.shape().DebugString()));
+    const int64_t* const sizes = shape.flat<int64_t>().data();
+    tf::TensorShape lead;
+    OP_REQUIRES_OK(
+        context,
+        tf::TensorShape::BuildTensorShape(
+            absl::MakeConstSpan(sizes, std::max<int64_t>(rank - 1, 0)), &lead));
+    const int64_t rows = lead.num_elements();
+
+    Tensor *splits, *order, *inside, *grouped;
+    OP_REQUIRES_OK(context, AllocateOutput(context, false,
+                                           {std::min(rows, INT64_MAX - 1) + 1},
+                                           &splits, 1));
+    OP_REQUIRES_OK(context, AllocateOutput(context, false, {count}, &order, 2));
+    OP_REQUIRES_OK(context, AllocateOutput(context, false, {}, &inside, 3));
+    const cpu::RowOrder found = cpu::GroupByRow(
+        MachineOf(context).threads,
+        {coordinates.flat<int64_t>().data(), count, rank, sizes, rows},
+        Int64s(splits), Int64s(order));
+    inside->scalar<bool>()() = found != cpu::RowOrder::kOutside;
+    if (found == cpu::RowOrder::kOutside) {
+      std::fill_n(Int64s(splits), rows + 1, 0);
+      std::fill_n(Int64s(order), count, 0);
+    }
+    if (found != cpu::RowOrder::kMixed) return context->set_output(0, indices);
+
+    OP_REQUIRES_OK(context, AllocateOutput(context, false, {count}, &grouped));
+    WithWord(tf::DataTypeSize(indices.dtype()), [&](auto word) {
+      const auto* from = static_cast<const decltype(word)*>(indices.data());
+      std::transform(Int64s(order), Int64s(order) + count,
+                     static_cast<decltype(word)*>(grouped->data()),
+                     [from](int64_t i) { return from[i]; });
+    });
+  }
+};
+
+class CountBagsOp : public tf::OpKernel {
+ public:
+  explicit CountBagsOp(OpKernelConstruction* context) : OpKernel(context) {
+    OP_REQUIRES_OK(context, context->GetAttr("ignore_index", &ignore_index_));
+    OP_REQUIRES_OK(context, context->GetAttr("with_entries", &with_entries_));
+    OP_REQUIRES(context, num_inputs() <= 3,
+                Invalid("`row_splits` must list one tensor or none, got ",
+                        num_inputs() - 2));
+  }
+
+  void Compute(OpKernelContext* context) override {
+    const Tensor& indices = context->input(0);
+    OP_REQUIRES_OK(context, CheckDepth(context->input(1)));
+    const int64_t num_ids = indices.NumElements();
+    const int64_t bag =
+        indices.dims() ? indices.dim_size(indices.dims() - 1) : 1;
+    int64_t rows = num_ids / std::max<int64_t>(bag, 1);
+    const int64_t* splits = nullptr;
+    if (num_inputs() == 3) {
+      OP_REQUIRES_OK(context, CheckSplits(indices, context->input(2), false));
+      rows = context->input(2).NumElements() - 1;
+      splits = context->input(2).flat<int64_t>().data();
+    }
+    const cpu::Machine machine = MachineOf(context);
+    cpu::BagCounts bags(machine, ToIds(indices, ignore_index_), num_ids, rows,
+                        context->input(1).scalar<int32_t>()(), splits);
+    const int64_t size = bags.Count();
+    OP_REQUIRES(
+        context, size >= 0,
+        absl::ResourceExhaustedError("Out of memory for counting `indices`"));
+    Tensor *cells, *counts, *entries;
+    OP_REQUIRES_OK(context, AllocateOutput(context, false, {size, 2}, &cells));
+    OP_REQUIRES_OK(context, AllocateOutput(context, false, {size}, &counts, 1));
+    OP_REQUIRES_OK(context,
+                   AllocateOutput(context, false, {with_entries_ ? num_ids : 0},
+                                  &entries, 2));
+    bags.Write(Int64s(cells), Int64s(counts),
+               with_entries_ ? Int64s(entries) : nullptr);
+  }
+
+ private:
+  int64_t ignore_index_;
+  bool with_entries_;
+};
+
+REGISTER_KERNEL_BUILDER(Name("TfOnehot>GroupByRow").Device(tf::DEVICE_CPU),
+                        GroupByRowOp);
+REGISTER_KERNEL_BUILDER(Name("TfOnehot>CountBags").Device(tf::DEVICE_CPU),
+                        CountBagsOp);
 REGISTER_KERNEL_BUILDER(Name("TfOnehot>OneHot").Device(tf::DEVICE_CPU),
                         OneHotOp);
 REGISTER_KERNEL_BUILDER(Name("TfOnehot>MultiHot").Device(tf::DEVICE_CPU),

@@ -137,5 +137,42 @@ REGISTER_OP("TfOnehot>FirstBadId")
     .Attr("TI: {" TF_ONEHOT_REALS "}")
     .SetShapeFn(tensorflow::shape_inference::ScalarShape);
 
+// The values of a sparse tensor, as bags. `order` is the stable order that
+// brings each row together, `grouped` the ids in that order, and `row_splits`
+// the rows' bounds. Unless `inside`, those three mean nothing.
+REGISTER_OP("TfOnehot>GroupByRow")
+    .Input("coordinates: int64")
+    .Input("dense_shape: int64")
+    .Input("indices: TI")
+    .Output("grouped: TI")
+    .Output("row_splits: int64")
+    .Output("order: int64")
+    .Output("inside: bool")
+    .Attr("TI: {" TF_ONEHOT_REALS "}")
+    .SetShapeFn([](InferenceContext* c) {
+      for (int i = 0; i < 3; ++i) c->set_output(i, c->Vector(c->UnknownDim()));
+      c->set_output(3, c->Scalar());
+      return absl::OkStatus();
+    });
+
+// The entries of a sparse `MultiHot`, in order: each one's row and class, and
+// its count. `entries` is empty, or has each id's entry or -1.
+REGISTER_OP("TfOnehot>CountBags")
+    .Input("indices: TI")
+    .Input("depth: int32")
+    .Input("row_splits: num_splits * int64")
+    .Output("cells: int64")
+    .Output("counts: int64")
+    .Output("entries: int64")
+    .Attr("ignore_index: int = -1")
+    .Attr("with_entries: bool = false")
+    .Attr("TI: {" TF_ONEHOT_REALS "}")
+    .Attr("num_splits: int >= 0")
+    .SetShapeFn([](InferenceContext* c) {
+      c->set_output(0, c->Matrix(c->UnknownDim(), 2));
+      for (int i = 1; i < 3; ++i) c->set_output(i, c->Vector(c->UnknownDim()));
+      return absl::OkStatus();
+    });
+
 }  // namespace
 }  // namespace tf_onehot

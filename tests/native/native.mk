@@ -20,13 +20,16 @@ BUILD_NATIVE = $(CXX) $(NATIVE_FLAGS) $(FLAGS_$*) $(filter %.cc %.o,$^) -o $@
 $(NATIVE)/cpu_test.%: tests/native/cpu_test.cc $(wildcard cc/cpu/*.cc) $(NATIVE)/cases.o
 	$(BUILD_NATIVE)
 
+$(NATIVE)/sparse_test.%: tests/native/sparse_test.cc cc/cpu/sparse.cc cc/cpu/simd.cc cc/cpu/parallel.cc $(NATIVE)/cases.o
+	$(BUILD_NATIVE)
+
 $(NATIVE)/cuda_host_test.%: tests/native/cuda_host_test.cc $(NATIVE)/cases.o
 	$(BUILD_NATIVE)
 
 $(NATIVE)/buffer_cache_test.%: tests/native/buffer_cache_test.cc cc/kernels/buffer_cache.cc $(NATIVE)/cases.o
 	$(BUILD_NATIVE)
 
-BUILD_GPU = $(NVCC) -std=c++17 -I. -O3 -lineinfo -arch=native --threads 0 $(filter %.cu %.o,$^) -o $@
+BUILD_GPU = $(NVCC) -ccbin=$(lastword $(filter-out -%,$(CXX))) -std=c++17 -I. -O3 -lineinfo -arch=native --threads 0 $(filter %.cu %.o,$^) -o $@
 
 $(NATIVE)/gpu_check: tests/native/gpu_check.cu cc/cuda/launch.cu $(NATIVE)/cases.o | nvcc
 	$(BUILD_GPU)
