@@ -1,25 +1,21 @@
-"""Runs the named sections, or all but the sweep. Writes JSON and the plot to build/bench."""
+"""Runs the named sections, or all but the sweep, with oneDNN on and then off.
+
+Writes JSON and the plot to build/bench. If TF_ENABLE_ONEDNN_OPTS is set, only that setting runs.
+"""
 
 import argparse
+import importlib
 import json
+import os
 import re
 import subprocess
 import sys
 from pathlib import Path
 
-import tensorflow as tf
-
-from . import encoders, headline, memory, sceptic, sweep
-from .timing import THREADS
-
-SECTIONS = {
-    "headline": headline.run,
-    "sceptic": sceptic.run,
-    "encoders": encoders.run,
-    "memory": memory.run,
-    "sweep": sweep.run,
-}
+SECTIONS = ["headline", "sceptic", "encoders", "memory", "served", "overheads", "sweep"]
 OUTPUT = Path("build/bench")
+# With oneDNN on, TensorFlow's allocator keeps large buffers, which is stock at its best.
+SETTING = "TF_ENABLE_ONEDNN_OPTS"
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("sections", nargs="*", metavar="section", help=", ".join(SECTIONS))
@@ -27,20 +23,30 @@ chosen = parser.parse_args().sections or [name for name in SECTIONS if name != "
 if unknown := set(chosen) - set(SECTIONS):
     parser.error(f"no such section: {', '.join(unknown)}")
 
-if len(chosen) > 1:
+if len(chosen) > 1 or SETTING not in os.environ:
     # A process each: what one section leaves in malloc's heap changes stock's times.
-    for name in chosen:
-        subprocess.run([sys.executable, "-m", "benchmarks", name], check=True)
+    for value in [os.environ[SETTING]] if SETTING in os.environ else ["1", "0"]:
+        for name in chosen:
+            command = [sys.executable, "-m", "benchmarks", name]
+            subprocess.run(command, env={**os.environ, SETTING: value}, check=True)
     sys.exit()
 
-processors = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-machine = f"TensorFlow {tf.__version__}, {THREADS} threads, {''.join(processors[:1])}"
+import tensorflow as tf  # noqa: E402
+
+from tf_onehot._tf_private import onednn_is_on  # noqa: E402
+
+from .timing import THREADS  # noqa: E402
+
+(name,), onednn = chosen, "on" if onednn_is_on() else "off"
+processor = "".join(re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[:1])
+machine = f"TensorFlow {tf.__version__}, oneDNN {onednn}, {THREADS} threads, {processor}"
 print(machine)
 tf.get_logger().setLevel("ERROR")  # Each case traces anew, which TensorFlow warns of.
-OUTPUT.mkdir(parents=True, exist_ok=True)
-(name,) = chosen
-results = SECTIONS[name]()
-(OUTPUT / f"{name}.json").write_text(json.dumps({"machine": machine, name: results}, indent=1))
-if isinstance(results, dict) and name == "headline":
-    headline.plot(results, OUTPUT / "headline.png")
-print(f"\nWritten to {OUTPUT}\n")
+folder = OUTPUT if onednn == "on" else OUTPUT / "onednn_off"
+folder.mkdir(parents=True, exist_ok=True)
+section = importlib.import_module(f".{name}", __package__)
+results = section.run()
+(folder / f"{name}.json").write_text(json.dumps({"machine": machine, name: results}, indent=1))
+if name == "headline":
+    section.plot(results, folder / "headline.png", onednn)
+print(f"\nWritten to {folder}\n")

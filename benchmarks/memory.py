@@ -1,5 +1,6 @@
 """How far one call raises peak resident memory, and how time grows with size."""
 
+import ctypes
 import re
 from functools import partial
 from pathlib import Path
@@ -17,15 +18,21 @@ def _status(field: str) -> float:
     return int(found[0]) * 1024 / MB
 
 
+def peak_growth(call: Call) -> float:
+    """How far one call raises peak resident memory, in MB."""
+    tf_onehot.release_memory()
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
+    before = _status("VmRSS")
+    call()
+    return _status("VmHWM") - before
+
+
 def _measure(name: str, call: Call) -> tuple[str, float, float, float, float]:
     result = call()  # Also traces, which takes memory of its own.
     size = result.shape.num_elements() * result.dtype.size / MB
     del result
-    tf_onehot.release_memory()
-    Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
-    before = _status("VmRSS")
-    call()
-    growth = _status("VmHWM") - before
+    growth = peak_growth(call)
     microseconds = race({name: call}, rounds=3)[name]
     return name, size, growth, microseconds / 1000, size * 1000 / microseconds
 
