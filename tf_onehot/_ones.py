@@ -11,7 +11,7 @@ from ._arguments import as_dtype, as_int
 from ._checks import require_countable
 from ._constants import constant
 from ._dispatch import name_scope
-from ._inputs import INTEGERS, NUMBERS
+from ._inputs import INTEGERS, NUMBERS, is_tensor
 from ._tf_private import skip_autograph, with_partitions
 
 # Fill has a kernel for these too, in releases that have the type.
@@ -57,14 +57,14 @@ def _tensor_dims(shape: Any) -> tf.Tensor:
 def _mixed_dims(sizes: Any) -> tf.Tensor:
     parts: list[Any] = []
     for size in sizes:
-        if tf.is_tensor(size) and (size.dtype not in INTEGERS or size.shape.rank not in (0, None)):
+        if is_tensor(size) and (size.dtype not in INTEGERS or size.shape.rank not in (0, None)):
             raise TypeError(f"`shape` must hold integer scalars, got {size!r}")
-        known = tf.get_static_value(size) if tf.is_tensor(size) else size
+        known = tf.get_static_value(size) if is_tensor(size) else size
         parts.append(size if known is None and size is not None else _as_size(known))
-    fits = all(x.dtype == tf.int32 if tf.is_tensor(x) else x < 2**31 for x in parts)
+    fits = all(x.dtype == tf.int32 if is_tensor(x) else x < 2**31 for x in parts)
     dtype = tf.int32 if fits else tf.int64
     return tf.stack(
-        [tf.cast(x, dtype) if tf.is_tensor(x) else tf.constant(x, dtype) for x in parts]
+        [tf.cast(x, dtype) if is_tensor(x) else tf.constant(x, dtype) for x in parts]
     )
 
 
@@ -72,12 +72,12 @@ def _as_dims(shape: Any) -> tf.Tensor:
     if isinstance(shape, Iterator):
         shape = list(shape)
     if isinstance(shape, list | tuple):
-        return _mixed_dims(shape) if any(map(tf.is_tensor, shape)) else _known_dims(shape)
+        return _mixed_dims(shape) if any(map(is_tensor, shape)) else _known_dims(shape)
     if isinstance(shape, tf.TensorShape):
         if not shape.is_fully_defined():
             raise ValueError(f"`shape` must be fully known, got {shape}: use tf.shape(x)")
         return _known_dims(shape)
-    if tf.is_tensor(shape):
+    if is_tensor(shape):
         return _tensor_dims(shape)
     return _known_dims(shape if np.ndim(shape) else [shape])
 
