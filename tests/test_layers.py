@@ -372,3 +372,9 @@ def test_importing_and_making_layers_leaves_the_runtime_configurable():
         tf_onehot.layers.OneHot(3, 0.9, 0.1)
         tf.config.threading.set_intra_op_parallelism_threads(1)
     """)
+
+
+def test_a_sequential_built_on_a_trailing_one_still_takes_wider_batches():
+    model = keras.Sequential([CategoryEncoding(3, "one_hot")])
+    assert model(np.array([[0], [2]])).shape == [2, 3]
+    assert model(np.array([[0, 1], [2, 1]])).shape == [2, 2, 3]

@@ -20,6 +20,7 @@ CASES = {
     "empty bags": (np.zeros((2, 0), np.int32), 3, {}),
     "no bags": (np.zeros((0, 2), np.int32), 3, {}),
     "depth 0": (BAGS, 0, {}),
+    "one bag at depth 0": (BAGS[0], 0, {"counts": True}),
     "padding": (BAGS, 3, {"counts": True, "ignore_index": 1}),
     "weights of bad ids do not matter": (BAGS, 3, {"counts": True, "weights": WEIGHTS}),
     "weights in wide rows": (BAGS, 99, {"counts": True, "weights": WEIGHTS, "ignore_index": 3}),
@@ -171,3 +172,20 @@ def test_the_stock_form_takes_no_ids_times_depth_memory():
     graph = traced.get_concrete_function(tf.TensorSpec([256, 200], tf.int32)).graph
     sizes = [x.shape.num_elements() for op in graph.get_operations() for x in op.outputs]
     assert max(size or 0 for size in sizes) == (256 + 1) * 50000  # With a spare row.
+
+
+@pytest.mark.parametrize("mode", ["graph", "xla"])
+def test_the_gradient_of_one_bag_is_dense(mode):
+    def gradient(weights):
+        with tf.GradientTape() as tape:
+            tape.watch(weights)
+            result = multi_hot([0, 1, 7], 3, counts=True, weights=weights)
+        return result, tape.gradient(result, weights)
+
+    assert_same(run(mode, gradient, [1.0, 2, 3])[1], np.float32([1, 1, 0]))
+
+
+def test_a_python_weight_takes_the_type_of_the_tensor_beside_it():
+    traced = tf.function(lambda w: multi_hot([0, 1], 2, counts=True, weights=[w, 0.1]))
+    graph = traced.get_concrete_function(tf.TensorSpec([])).graph
+    assert tf.float64 not in {x.dtype for op in graph.get_operations() for x in op.outputs}

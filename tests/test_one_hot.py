@@ -158,13 +158,14 @@ def test_ragged_input_keeps_its_partitions(axis, mode):
 def test_has_no_gradient_and_a_tape_passes_over_it(wrap, dtype):
     @wrap
     def gradients(ids, on, scale):
+        fixed = tf.constant(0.5, dtype)
         with tf.GradientTape() as tape:
-            tape.watch([ids, on, scale])
-            total = tf.reduce_sum(one_hot(ids, 3, on) * scale)
-        return tape.gradient(total, [ids, on, scale])
+            tape.watch([ids, on, fixed, scale])
+            total = tf.reduce_sum(one_hot(ids, 3, on) * scale + one_hot(ids, 3, fixed))
+        return tape.gradient(total, [ids, on, fixed, scale])
 
     *none, for_scale = gradients(*(tf.constant(x, dtype) for x in ([0, 1], 2, 5)))
-    assert none == [None, None]
+    assert none == [None] * 3
     assert for_scale == 4
 
 

@@ -138,3 +138,11 @@ def test_sparse_ids_in_any_order(seed, depth, shuffle):
 def test_the_kernels_check_their_own_arguments(op, arguments, message):
     with pytest.raises(tf.errors.OpError, match=message):
         getattr(_library.ops, f"tf_onehot_{op}")(*arguments)
+
+
+def test_weights_of_nothing_but_padding_have_a_zero_gradient():
+    weights = tf.ones([2])
+    with tf.GradientTape() as tape:
+        tape.watch(weights)
+        values = multi_hot([-1, -1], 3, counts=True, weights=weights, sparse=True).values
+    assert_same(tape.gradient(values, weights), np.float32([0, 0]))

@@ -105,13 +105,12 @@ def from_leaves(items: Sequence[Any], kinds: set[type], name: str) -> np.ndarray
 
 
 def to_array(value: Any, name: str) -> np.ndarray:
-    """An array of a real type. Missing values become NaN; Python floats stay 64-bit."""
+    """What is not a list, as an array of a real type.
+
+    Missing values become NaN; Python floats stay 64-bit.
+    """
     if value is None:
         raise not_real(name, None)
-    if isinstance(value, list | tuple):
-        items, kinds, shape = leaves(value, name)
-        array = from_leaves(items, kinds, name)
-        return array.reshape(*shape, *array.shape[1:])
     if isinstance(value, np.ma.MaskedArray):
         if not np.ma.is_masked(value):
             return _from_numpy(value.data, name)

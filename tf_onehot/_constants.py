@@ -11,6 +11,7 @@ from ._tf_private import eager_device, unscoped_graph
 
 # A graph keeps its own tensors alive, so an entry lasts exactly as long as its graph.
 _in_graphs: weakref.WeakValueDictionary[tuple[Any, ...], tf.Tensor] = weakref.WeakValueDictionary()
+_shared_ops: weakref.WeakSet[tf.Operation] = weakref.WeakSet()
 
 
 @functools.lru_cache(maxsize=512)
@@ -28,7 +29,13 @@ def constant(value: Any, dtype: tf.DType | None = None) -> tf.Tensor:
         return _eager_scalar(array.tobytes(), array.dtype, device)
     if (graph := unscoped_graph()) is None:
         return tf.constant(array)
-    key = id(graph), array.tobytes(), array.dtype, array.shape
+    key = weakref.ref(graph), array.tobytes(), array.dtype, array.shape
     if (tensor := _in_graphs.get(key)) is None:
         tensor = _in_graphs[key] = tf.constant(array)
+        _shared_ops.add(tensor.op)
     return tensor
+
+
+def is_shared(x: tf.Tensor) -> bool:
+    """Whether `x` is one of our constants in a graph, which no caller holds."""
+    return tf.is_symbolic_tensor(x) and x.op in _shared_ops

@@ -67,7 +67,9 @@ def _stack(items: Sequence[Any], name: str, layer: str) -> tf.Tensor | np.ndarra
         candidates.append(tf.int64)
     if all(dtype.size <= (4 if dtype.is_floating else 2) for dtype in dtypes):
         candidates.append(tf.float32)
-    dtype = next((t for t in candidates if all(_fits(x, t) for x in arrays)), tf.float64)
+    # Ids must stay exact. Weights take the type of float tensors, as in TensorFlow.
+    rounds = name.endswith("weights") and len(dtypes) == 1 and dtypes <= FLOATS
+    dtype = next((t for t in candidates if rounds or all(_fits(x, t) for x in arrays)), tf.float64)
     return tf.stack(
         [tf.cast(x, dtype) if is_tensor(x) else x.astype(dtype.as_numpy_dtype) for x in parts]
     )

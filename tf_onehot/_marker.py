@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 import tensorflow as tf
 from google.protobuf import text_format
 
+from ._constants import is_shared
 from ._tf_private import set_attr
 
 _AttrValue: TypeAlias = tf.compat.v1.AttrValue
@@ -25,12 +26,8 @@ def _to_attr(value: Any) -> _AttrValue:
 
 def _without_gradient(x: tf.Tensor) -> tf.Tensor:
     """IdentityN would give an input that has no gradient one of zeros."""
-    may_be_trained = (x.dtype.is_floating or x.dtype.is_complex) and not _is_constant(x)
+    may_be_trained = (x.dtype.is_floating or x.dtype.is_complex) and not is_shared(x)
     return tf.stop_gradient(x) if may_be_trained else x
-
-
-def _is_constant(x: tf.Tensor) -> bool:
-    return tf.is_symbolic_tensor(x) and x.op.type == "Const"
 
 
 def mark(

@@ -63,9 +63,7 @@ def _mixed_dims(sizes: Any) -> tf.Tensor:
         parts.append(size if known is None and size is not None else _as_size(known))
     fits = all(x.dtype == tf.int32 if is_tensor(x) else x < 2**31 for x in parts)
     dtype = tf.int32 if fits else tf.int64
-    return tf.stack(
-        [tf.cast(x, dtype) if is_tensor(x) else tf.constant(x, dtype) for x in parts]
-    )
+    return tf.stack([tf.cast(x, dtype) if is_tensor(x) else tf.constant(x, dtype) for x in parts])
 
 
 def _as_dims(shape: Any) -> tf.Tensor:

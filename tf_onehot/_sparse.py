@@ -103,7 +103,9 @@ def multi_hot(
     )
     if weights:
         terms = tf.cast(flatten(weights[0]), _stock_bags.sum_type(weights, T))
-        sums = tf.math.unsorted_segment_sum(terms, entries, tf.size(sums, out_type=tf.int64))
+        # One more segment, since the gradient cannot gather from none.
+        segments = tf.size(sums, out_type=tf.int64) + 1
+        sums = tf.math.unsorted_segment_sum(terms, entries, segments)[:-1]
         values = _stock_bags.convert_sums(sums, T, are_counts=False)
         kept = ~is_zero(values)
         indices, values = tf.boolean_mask(indices, kept), tf.boolean_mask(values, kept)

@@ -86,9 +86,10 @@ def _survives_products(x: tf.Tensor) -> bool:
 def _select(hot: tf.Tensor, on: tf.Tensor, off: tf.Tensor) -> tf.Tensor:
     if _is_exactly(on, 1) and _is_exactly(off, 0):
         return tf.cast(hot, on.dtype)
+    is_plain = _survives_products(on) and _survives_products(off)
     # XLA would broadcast a value whose rank was unknown and is not 0.
-    on, off = (x if x.shape.rank == 0 else tf.reshape(x, []) for x in (on, off))
-    if on.dtype == tf.float64 and not (_survives_products(on) and _survives_products(off)):
+    on, off = (tf.stop_gradient(x if x.shape.rank == 0 else tf.reshape(x, [])) for x in (on, off))
+    if on.dtype == tf.float64 and not is_plain:
         # A third entry, or XLA would take [-0.0, 1] for a range.
         return tf.gather(tf.stack([off, on, on]), tf.cast(hot, tf.int32))
     if on.dtype.is_integer and on.dtype.size < 4:  # TFLite cannot select these.
@@ -111,9 +112,7 @@ def _encode(
     if on.dtype in (tf.float32, tf.string) and suits_op:
         return with_op(on, off)
     known = [tf.get_static_value(x) for x in (on, off)]
-    if known[0] is None or known[1] is None:
-        on, off = tf.stop_gradient(on), tf.stop_gradient(off)
-    elif on.dtype in (tf.bool, tf.int8, tf.uint8):
+    if on.dtype.size == 1 and all(value is not None for value in known):
         return _hot(classes, depth, axis, *known)
     is_plain = _survives_products(on) and _survives_products(off)
     if on.dtype.size == 2 and not is_plain and suits_op:

@@ -72,8 +72,8 @@ class Bags:
         rows, lead = row_of_each_id(classes, row_splits)
         self._static = static
         self._shape = self._padded = join(lead, tf.stack([width]))
-        if static.rank is None or not all(static[1:].as_list()):
-            # It may have a zero that ONNX cannot reshape to.
+        if static.rank is None or not all([*static[1:], static[-1]]):
+            # It may have a zero that ONNX cannot reshape to, or no cell in the spare row.
             lead, width = tf.maximum(lead, one), tf.maximum(width, one)
             self._padded = join(lead, tf.stack([width]))
         self._width, self._spare = width, tf.reduce_prod(lead, zero)
@@ -99,6 +99,7 @@ class Bags:
     def _sum_segments(self, values: tf.Tensor) -> tf.Tensor:
         # Bad ids add the first value, 0, and are spread out so that they crowd no segment.
         valid, positions = self._rows < self._spare, count_to(tf.size(values))
+        values = tf.reshape(values, tf.shape(positions))  # Makes the gather's gradient dense.
         values = take(values, tf.where(valid, positions, constant(0, tf.int32)))
         size = tf.reduce_prod(tf.cast(self._matrix, tf.int64), constant(0, tf.int32))
         cells = tf.where(valid, self._cells(), tf.cast(positions, tf.int64) % size)

@@ -254,7 +254,7 @@ class CategoryEncoding(_Encoder):
         values = flat_values(inputs)
         if squeeze is None:
             squeeze = values.shape.rank is not None and _ends_in_one(values.shape)
-        if squeeze and values.shape.rank != 1:
+        if squeeze and values.shape.rank != 1 and values.shape[-1:].is_compatible_with([1]):
             inputs = with_flat_values(inputs, tf.squeeze(values, axis=-1))
         return one_hot(inputs, self.num_tokens, **options)
 
