@@ -1,31 +1,25 @@
 # The op library, from the same sources as setup.py. `make bazel` builds and checks it.
 
-load("@installed//:settings.bzl", "NVCC", "TENSORFLOW_FLAGS")
+load("@installed//:settings.bzl", "FLAGS", "NVCC", "SOURCES", "TENSORFLOW_FLAGS")
 
-COMMON_HEADERS = glob(["cc/common/*.h"])
+HEADERS = glob([
+    "cc/**/*.h",
+    "cc/**/*.cuh",
+])
 
-cc_library(
-    name = "cpu",
-    srcs = glob(["cc/cpu/*.cc"]),
-    hdrs = COMMON_HEADERS + glob(["cc/cpu/*.h"]),
-    copts = [
-        "-O3",
-        "-fno-trapping-math",
-    ],
-)
-
-genrule(
-    name = "cuda_object",
-    srcs = COMMON_HEADERS + glob(["cc/cuda/*"]),
-    outs = ["launch.pic.o"],
-    cmd = NVCC + " -std=c++17 -DNDEBUG -O3 -I. -Xcompiler=-fPIC -c $(location cc/cuda/launch.cu) -o $@",
+[genrule(
+    name = source + ".compile",
+    srcs = HEADERS + [source],
+    outs = [source + ".pic.o"],
+    cmd = " ".join([NVCC] + FLAGS["cuda"]) + " -c $(location %s) -o $@" % source,
     tags = ["manual"],
-)
+) for source in SOURCES["cuda"]]
 
 cc_library(
-    name = "cuda",
-    srcs = ["launch.pic.o"] if NVCC else ["cc/cuda/absent.cc"],
-    hdrs = COMMON_HEADERS + ["cc/cuda/launch.h"],
+    name = "loops",
+    srcs = SOURCES["loop"] + ([s + ".pic.o" for s in SOURCES["cuda"]] if NVCC else SOURCES["absent"]),
+    hdrs = glob(["cc/**/*.h"]),
+    copts = FLAGS["loop"],
     defines = ["TF_ONEHOT_WITH_CUDA"] if NVCC else [],
 )
 
@@ -36,13 +30,9 @@ LINKED = (["@installed//:libcudart_static.a"] if NVCC else []) + [
 
 cc_binary(
     name = "kernels.so",
-    srcs = glob([
-        "cc/graph/*",
-        "cc/kernels/*",
-        "cc/ops/*",
-    ]),
+    srcs = SOURCES["glue"],
     additional_linker_inputs = LINKED + ["cc/exports.lds"],
-    copts = TENSORFLOW_FLAGS,
+    copts = FLAGS["glue"] + TENSORFLOW_FLAGS,
     linkopts = ["$(location %s)" % library for library in LINKED] + [
         "-Wl,--version-script=$(location cc/exports.lds)",
         "-Wl,-z,defs",
@@ -52,8 +42,7 @@ cc_binary(
     ],
     linkshared = True,
     deps = [
-        ":cpu",
-        ":cuda",
+        ":loops",
         "@installed//:tensorflow_headers",
     ],
 )

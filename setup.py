@@ -16,17 +16,7 @@ sys.path.insert(0, str(Path(__file__).parent))
 from tools import toolchain
 
 OBJECTS = Path("build/objects")
-GLUE = ["cc/kernels/op_kernels.cc", "cc/graph/pass.cc", "cc/kernels/context.cc", "cc/ops/ops.cc"]
-PLAIN = [
-    *sorted(map(str, Path("cc/cpu").glob("*.cc"))),
-    "cc/kernels/buffer_cache.cc",
-    "cc/kernels/c_api.cc",
-]
-# NDEBUG must match TensorFlow's own build: its headers change layout with it.
-COMMON_FLAGS = ["-std=c++17", "-DNDEBUG", "-I."]
-HOST_FLAGS = ["-fPIC", "-Wall"]
-# Without the second, GCC does not vectorise the decoding of float ids.
-LOOP_FLAGS = ["-O3", "-fno-trapping-math"]
+FLAGS, SOURCES = toolchain.find_flags(), toolchain.find_sources()
 
 tensorflow = toolchain.find_tensorflow()
 
@@ -56,10 +46,10 @@ def compile_object(command: list[str], source: str) -> str:
 
 
 def compile_cuda(cuda: toolchain.Cuda) -> list[str]:
-    """The CUDA object, or none if nvcc fails and the build may go on without it."""
-    nvcc = [cuda.nvcc, *COMMON_FLAGS, "-O3", "-Xcompiler=-fPIC", *cuda.flags]
+    """The CUDA objects, or none if nvcc fails and the build may go on without it."""
+    nvcc = [cuda.nvcc, *FLAGS["cuda"], *cuda.flags]
     try:
-        return [compile_object(nvcc, "cc/cuda/launch.cu")]
+        return [compile_object(nvcc, source) for source in SOURCES["cuda"]]
     except StepFailed:
         toolchain.give_up_cuda(f"{cuda.nvcc} failed, as shown above")
         return []
@@ -75,23 +65,23 @@ class BuildLibrary(build_ext):
         if not tensorflow:
             sys.exit("tf_onehot: install tensorflow or tensorflow-cpu before this build.")
         compiler, cuda = toolchain.find_compiler(), toolchain.find_cuda()
-        host = [*compiler, *COMMON_FLAGS, *HOST_FLAGS]
-        glue = [*host, "-O2", *tensorflow.flags, "-isystem", tensorflow.include]
+        host = [*compiler, "-fPIC", "-Wall"]
+        loop = [*host, *FLAGS["loop"]]
+        glue = [*host, *FLAGS["glue"], *tensorflow.flags, "-isystem", tensorflow.include]
         glue += [f"-DTF_ONEHOT_TENSORFLOW={tensorflow.version}"]  # Makes an upgrade rebuild.
-        loops = [([*host, *LOOP_FLAGS], source) for source in PLAIN]
 
         OBJECTS.mkdir(parents=True, exist_ok=True)
         with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
             launch = pool.submit(compile_cuda, cuda) if cuda else None
-            pending = [pool.submit(compile_object, *job) for job in loops]
+            pending = [pool.submit(compile_object, loop, source) for source in SOURCES["loop"]]
             # The glue registers GPU kernels only if they compiled.
             objects = launch.result() if launch else []
             if objects:
                 glue += ["-DTF_ONEHOT_WITH_CUDA"]
             else:
                 cuda = None
-                pending.append(pool.submit(compile_object, host, "cc/cuda/absent.cc"))
-            pending += [pool.submit(compile_object, glue, source) for source in GLUE]
+                pending += [pool.submit(compile_object, loop, each) for each in SOURCES["absent"]]
+            pending += [pool.submit(compile_object, glue, source) for source in SOURCES["glue"]]
             objects += [job.result() for job in pending]
 
         library = Path(self.get_ext_fullpath(ext.name))

@@ -33,7 +33,7 @@ if len(chosen) > 1 or SETTING not in os.environ:
 
 import tensorflow as tf  # noqa: E402
 
-from tf_onehot._tf_private import onednn_is_on  # noqa: E402
+from tf_onehot._runtime.tf_private import onednn_is_on  # noqa: E402
 
 from .timing import THREADS  # noqa: E402
 

@@ -7,8 +7,8 @@
 #include <random>
 #include <vector>
 
-#include "cc/cuda/plan.h"
-#include "cc/cuda/stream_queue.cuh"
+#include "cc/encode/cuda/plan.h"
+#include "cc/encode/cuda/stream_queue.cuh"
 
 namespace tf_onehot {
 namespace {

@@ -12,7 +12,7 @@ import pytest
 import tensorflow as tf
 from tensorflow.python.eager import context
 
-from tf_onehot import _library
+from tf_onehot._runtime import library
 
 ROOT = Path(__file__).parent.parent
 
@@ -35,9 +35,9 @@ def name_of(value):
 
 @contextlib.contextmanager
 def our_kernel(runs=True):
-    before = _library.kernel_runs()
+    before = library.kernel_runs()
     yield
-    assert (_library.kernel_runs() > before) == runs, f"expected our kernel to run: {runs}"
+    assert (library.kernel_runs() > before) == runs, f"expected our kernel to run: {runs}"
 
 
 def spec_of(x, mode):

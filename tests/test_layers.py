@@ -362,7 +362,7 @@ def test_another_backend_is_refused(monkeypatch):
 
 def test_only_public_keras_is_used():
     assert not [
-        path for path in (ROOT / "tf_onehot").glob("*.py") if "keras.src" in path.read_text()
+        path for path in (ROOT / "tf_onehot").rglob("*.py") if "keras.src" in path.read_text()
     ]
 
 

@@ -1,11 +1,11 @@
 """Fast, exact one-hot, multi-hot and column encoders for TensorFlow."""
 
 from . import layers, raw_ops
-from ._columns import one_hot_columns
-from ._library import accelerate, release_memory
-from ._multi_hot import multi_hot
-from ._one_hot import one_hot
-from ._ones import ones
+from ._ops.columns import one_hot_columns
+from ._ops.multi_hot import multi_hot
+from ._ops.one_hot import one_hot
+from ._ops.ones import ones
+from ._runtime.library import accelerate, release_memory
 
 __all__ = [
     "accelerate",

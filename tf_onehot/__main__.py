@@ -10,29 +10,30 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from . import _library, one_hot
-from ._gpus import gpu_problems
-from ._tf_private import onednn_is_on
+from . import one_hot
+from ._runtime import library
+from ._runtime.gpus import gpu_problems
+from ._runtime.tf_private import onednn_is_on
 
 _HUGE_PAGES = Path("/sys/kernel/mm/transparent_hugepage/enabled")
 
 
 def _facts() -> dict[str, object]:
     versions = [each.version for each in importlib.metadata.distributions(name="tf_onehot")]
-    architectures = _library.cuda_architectures().decode().split(",")
+    architectures = library.cuda_architectures().decode().split(",")
     gpus = [f"{gpu}: {(why or b'usable').decode()}" for gpu, why in gpu_problems().items()]
     return {
         "tf_onehot": versions[0] if versions else "not installed; run from a checkout",
-        "library": _library.path,
+        "library": library.path,
         "TensorFlow": tf.__version__,
         "Keras": f"{keras.__version__} on {keras.backend.backend()}",
         "NumPy": np.__version__,
         "Python": platform.python_version(),
         "platform": platform.platform(),
         "oneDNN": "on" if onednn_is_on() else "off",
-        "vector path": _library.vector_path().decode(),
+        "vector path": library.vector_path().decode(),
         "huge pages": _HUGE_PAGES.read_text().strip() if _HUGE_PAGES.exists() else "none",
-        "buffer cache": f"{_library.cache_mb} MB",
+        "buffer cache": f"{library.cache_mb} MB",
         "CUDA architectures": " ".join(f"sm_{n[:-1]}" for n in architectures if n) or "none",
         "GPUs": "; ".join(gpus) or "none",
     }
@@ -40,12 +41,12 @@ def _facts() -> dict[str, object]:
 
 def _check(encode: Callable[[tf.Tensor, int], tf.Tensor], device: str) -> str:
     ids = np.arange(-1, 6)
-    before = _library.kernel_runs()
+    before = library.kernel_runs()
     with tf.device(device):
         result = encode(tf.constant(ids), 5)
     if not np.array_equal(result, ids[:, None] == np.arange(5)):
         return "FAILED: wrong result"
-    return "ok" if _library.kernel_runs() > before else "FAILED: the stock form ran"
+    return "ok" if library.kernel_runs() > before else "FAILED: the stock form ran"
 
 
 def main() -> int:

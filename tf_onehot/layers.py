@@ -7,14 +7,21 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from ._arguments import as_depths, as_ignore_index, as_int, as_static_depth
-from ._categories import warn_of_lost_categories
-from ._columns import check_columns, one_hot_columns
-from ._inputs import AnyTensor, as_reals, check_real, flat_values, is_symbolic, with_flat_values
-from ._multi_hot import multi_hot
-from ._one_hot import one_hot, require_zero, resolve_axis
-from ._tf_private import skip_autograph
-from ._values import as_on_and_off
+from ._args.arguments import as_depths, as_ignore_index, as_int, as_static_depth
+from ._args.categories import warn_of_lost_categories
+from ._args.inputs import (
+    AnyTensor,
+    as_reals,
+    check_real,
+    flat_values,
+    is_symbolic,
+    with_flat_values,
+)
+from ._args.values import as_on_and_off
+from ._ops.columns import check_columns, one_hot_columns
+from ._ops.multi_hot import multi_hot
+from ._ops.one_hot import one_hot, require_zero, resolve_axis
+from ._runtime.tf_private import skip_autograph
 
 __all__ = ["CategoryEncoding", "OneHot", "OneHotColumns"]
 

@@ -4,7 +4,7 @@ A graph that calls these holds a custom op, so it neither compiles under XLA nor
 loads without this package. The wrappers in `tf_onehot` have no such limits.
 """
 
-from ._library import ops as _ops
+from ._runtime.library import ops as _ops
 
 tf_onehot_one_hot = _ops.tf_onehot_one_hot
 tf_onehot_multi_hot = _ops.tf_onehot_multi_hot

@@ -1,4 +1,4 @@
-"""Finds TensorFlow and the compilers, for setup.py and for Bazel.
+"""Finds the sources, their flags, TensorFlow and the compilers, for setup.py and for Bazel.
 
 Run as a script, it prints what it found as JSON.
 """
@@ -14,6 +14,8 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+
+_ROOT = Path(__file__).resolve().parent.parent
 
 TENSORFLOW_MINORS = ("2.20", "2.21", "2.22")
 
@@ -51,6 +53,26 @@ class Cuda:
     nvcc: str
     runtime: str  # The path of libcudart_static.a.
     flags: list[str]
+
+
+def find_flags() -> dict[str, list[str]]:
+    """The flags of cc/flags.mk, for each of "loop", "glue" and "cuda"."""
+    lines = re.findall(r"^(\w+)_FLAGS := (.*)", (_ROOT / "cc/flags.mk").read_text(), re.M)
+    flags = {kind.lower(): text.split() for kind, text in lines}
+    common = flags.pop("common")
+    return {kind: [*common, *own] for kind, own in flags.items()}
+
+
+def find_sources() -> dict[str, list[str]]:
+    """The files to compile: "glue" includes TensorFlow, and "absent" stands in for "cuda"."""
+    sources: dict[str, list[str]] = {"loop": [], "glue": [], "cuda": [], "absent": []}
+    for path in sorted(each.relative_to(_ROOT) for each in _ROOT.glob("cc/**/*.c[cu]")):
+        if path.parent.name == "cuda":
+            kind = "cuda" if path.suffix == ".cu" else "absent"
+        else:
+            kind = "glue" if path.parts[1] in ("tf", "graph") else "loop"
+        sources[kind].append(str(path))
+    return sources
 
 
 def _run(*command: str) -> subprocess.CompletedProcess[str]:
@@ -173,4 +195,5 @@ def find_cuda() -> Cuda | None:
 
 if __name__ == "__main__":
     parts = {"tensorflow": find_tensorflow(), "cuda": find_cuda()}
-    print(json.dumps({name: part and dataclasses.asdict(part) for name, part in parts.items()}))
+    found = {name: part and dataclasses.asdict(part) for name, part in parts.items()}
+    print(json.dumps({**found, "flags": find_flags(), "sources": find_sources()}))

@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "absl/strings/match.h"
-#include "cc/cuda/launch.h"
-#include "cc/kernels/state.h"
+#include "cc/encode/cuda/launch.h"
+#include "cc/tf/state.h"
 #include "google/protobuf/text_format.h"
 #include "tensorflow/core/common_runtime/optimization_registry.h"
 #include "tensorflow/core/framework/node_def_util.h"

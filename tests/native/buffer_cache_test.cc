@@ -1,4 +1,4 @@
-#include "cc/kernels/buffer_cache.h"
+#include "cc/base/buffer_cache.h"
 
 #include <sys/wait.h>
 #include <unistd.h>

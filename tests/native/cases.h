@@ -7,7 +7,7 @@
 #include <cstring>
 #include <string>
 
-#include "cc/common/jobs.h"
+#include "cc/encode/jobs.h"
 
 #define REQUIRE(condition, context)                                 \
   do {                                                              \

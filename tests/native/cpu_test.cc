@@ -3,7 +3,7 @@
 #include <thread>
 #include <vector>
 
-#include "cc/cpu/encode.h"
+#include "cc/encode/cpu/encode.h"
 #include "tests/native/cases.h"
 
 namespace tf_onehot::test {

@@ -3,7 +3,7 @@
 #include <random>
 #include <vector>
 
-#include "cc/cuda/plan.h"
+#include "cc/encode/cuda/plan.h"
 #include "tests/native/cases.h"
 
 namespace tf_onehot::test {

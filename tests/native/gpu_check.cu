@@ -1,7 +1,7 @@
 // The CUDA kernels on a real GPU, against the host reference.
 // Usage: gpu_check STRIDE, or gpu_check huge.
-#include "cc/cuda/plan.h"
-#include "cc/cuda/stream_queue.cuh"
+#include "cc/encode/cuda/plan.h"
+#include "cc/encode/cuda/stream_queue.cuh"
 #include "tests/native/cases.h"
 
 namespace tf_onehot::test {

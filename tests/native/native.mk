@@ -1,14 +1,16 @@
 # The programs that need no TensorFlow: the loops under sanitizers, and on a GPU.
 
+include cc/flags.mk
+
 NVCC ?= nvcc
 NATIVE := build/native
-NATIVE_HEADERS := $(wildcard cc/common/*.h cc/cpu/*.h cc/cuda/*.h cc/cuda/*.cuh) \
-  cc/kernels/buffer_cache.h tests/native/cases.h
-NATIVE_FLAGS := -std=c++17 -I. -pthread -Wall -Wextra -Werror
+NATIVE_HEADERS := $(shell find cc -name '*.h' -o -name '*.cuh') tests/native/cases.h
+NATIVE_FLAGS := $(COMMON_FLAGS) -pthread -Wall -Wextra -Werror
+CPU_BASE := cc/base/parallel.cc cc/base/simd.cc
 
 FLAGS_address := -O1 -g1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
 FLAGS_thread := -O1 -g1 -fsanitize=thread
-FLAGS_plain := -O3 -fno-trapping-math
+FLAGS_plain := $(LOOP_FLAGS)
 
 # The reference is never instrumented: it would take most of the time.
 $(NATIVE)/cases.o: tests/native/cases.cc $(NATIVE_HEADERS) | compiler
@@ -17,21 +19,21 @@ $(NATIVE)/cases.o: tests/native/cases.cc $(NATIVE_HEADERS) | compiler
 
 BUILD_NATIVE = $(CXX) $(NATIVE_FLAGS) $(FLAGS_$*) $(filter %.cc %.o,$^) -o $@
 
-$(NATIVE)/cpu_test.%: tests/native/cpu_test.cc $(wildcard cc/cpu/*.cc) $(NATIVE)/cases.o
+$(NATIVE)/cpu_test.%: tests/native/cpu_test.cc $(wildcard cc/encode/cpu/*.cc) $(CPU_BASE) $(NATIVE)/cases.o
 	$(BUILD_NATIVE)
 
-$(NATIVE)/sparse_test.%: tests/native/sparse_test.cc cc/cpu/sparse.cc cc/cpu/simd.cc cc/cpu/parallel.cc $(NATIVE)/cases.o
+$(NATIVE)/sparse_test.%: tests/native/sparse_test.cc $(wildcard cc/sparse/*.cc) $(CPU_BASE) $(NATIVE)/cases.o
 	$(BUILD_NATIVE)
 
 $(NATIVE)/cuda_host_test.%: tests/native/cuda_host_test.cc $(NATIVE)/cases.o
 	$(BUILD_NATIVE)
 
-$(NATIVE)/buffer_cache_test.%: tests/native/buffer_cache_test.cc cc/kernels/buffer_cache.cc $(NATIVE)/cases.o
+$(NATIVE)/buffer_cache_test.%: tests/native/buffer_cache_test.cc cc/base/buffer_cache.cc $(NATIVE)/cases.o
 	$(BUILD_NATIVE)
 
-BUILD_GPU = $(NVCC) -ccbin=$(lastword $(filter-out -%,$(CXX))) -std=c++17 -I. -O3 -lineinfo -arch=native --threads 0 $(filter %.cu %.o,$^) -o $@
+BUILD_GPU = $(NVCC) -ccbin=$(lastword $(filter-out -%,$(CXX))) $(COMMON_FLAGS) $(CUDA_FLAGS) -lineinfo -arch=native --threads 0 $(filter %.cu %.o,$^) -o $@
 
-$(NATIVE)/gpu_check: tests/native/gpu_check.cu cc/cuda/launch.cu $(NATIVE)/cases.o | nvcc
+$(NATIVE)/gpu_check: tests/native/gpu_check.cu cc/encode/cuda/launch.cu $(NATIVE)/cases.o | nvcc
 	$(BUILD_GPU)
 
 $(NATIVE)/gpu_bench: benchmarks/gpu_bench.cu $(NATIVE)/cases.o | nvcc

@@ -1,5 +1,5 @@
 // The loops for sparse ids and results, against a sort and a map.
-#include "cc/cpu/sparse.h"
+#include "cc/sparse/sparse.h"
 
 #include <algorithm>
 #include <map>

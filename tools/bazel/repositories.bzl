@@ -25,7 +25,9 @@ cc_library(
     includes = ["include"],
 )
 """)
-    ctx.file("settings.bzl", "TENSORFLOW_FLAGS = %r\nNVCC = %r\n" % (
+    ctx.file("settings.bzl", "FLAGS = %r\nSOURCES = %r\nTENSORFLOW_FLAGS = %r\nNVCC = %r\n" % (
+        found["flags"],
+        found["sources"],
         tensorflow["flags"],
         " ".join([cuda["nvcc"]] + cuda["flags"]) if cuda else "",
     ))

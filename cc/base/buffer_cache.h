@@ -1,0 +1,62 @@
+// Reusable output buffers on huge pages. glibc maps every large tensor afresh,
+// and faulting its pages in costs several times more than writing them.
+#ifndef TF_ONEHOT_CC_BASE_BUFFER_CACHE_H_
+#define TF_ONEHOT_CC_BASE_BUFFER_CACHE_H_
+
+#include <cstddef>
+#include <list>
+#include <mutex>
+#include <unordered_map>
+
+namespace tf_onehot {
+
+// Whether `bytes` fit in this machine's memory and swap. The kernel may promise
+// more, and then kill the process that writes it.
+bool FitsInMemory(double bytes);
+
+// Whether this process could map that many more bytes, for code that cannot
+// survive a failed allocation.
+bool CanAllocate(double bytes);
+
+// Thread-safe and fork-safe.
+class BufferCache {
+ public:
+  // Never destroyed, as tensors may outlive every static object.
+  static BufferCache& Get();
+
+  // Returns a page-aligned buffer of unknown contents, or null.
+  void* Take(size_t bytes);
+  // Takes back a buffer that `Take` returned.
+  void Return(void* data);
+
+  // Caps the idle bytes, dropping the oldest buffers first. Starts at zero.
+  void SetLimit(size_t bytes);
+  // Unmaps every idle buffer.
+  void Release();
+  size_t IdleBytes();
+
+ private:
+  struct Buffer {
+    void* data;
+    size_t bytes;
+    bool reclaimable;
+  };
+  using Buffers = std::list<Buffer>;
+
+  BufferCache();
+  // Needs `mutex_`. Returns the buffers to unmap once it is released.
+  Buffers Trim(size_t limit);
+  static void Unmap(const Buffers& buffers);
+
+  std::mutex mutex_;
+  size_t limit_ = 0;
+  size_t idle_bytes_ = 0;
+  // Nodes move between the lists, so `Return` never allocates.
+  Buffers idle_;  // Newest first.
+  Buffers live_;
+  std::unordered_map<void*, Buffers::iterator> live_by_address_;
+};
+
+}  // namespace tf_onehot
+
+#endif  // TF_ONEHOT_CC_BASE_BUFFER_CACHE_H_

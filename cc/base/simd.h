@@ -1,0 +1,70 @@
+// The inner loops, one set for each instruction set, chosen at run time.
+#ifndef TF_ONEHOT_CC_BASE_SIMD_H_
+#define TF_ONEHOT_CC_BASE_SIMD_H_
+
+#include <cstdint>
+
+#include "cc/base/ids.h"
+#include "cc/base/types.h"
+
+namespace tf_onehot::cpu {
+
+// A key is a class narrowed to a byte. Loops may read this many bytes past the
+// last key, and ignore them.
+constexpr int kVectorBytes = 32;
+constexpr uint8_t kNoKey = 255;
+
+// The on and off values, each repeated to fill sixteen bytes.
+struct Paint {
+  Value on, off;
+};
+
+// How to make one cache line of output, each sixteen bytes from sixteen keys:
+// byte b is on where `keys[first_key[b / 16] + source[b]] == key[b]`.
+constexpr int kStepBytes = 64;
+constexpr int kWindow = 16;
+struct alignas(kVectorBytes) Step {
+  uint8_t source[kStepBytes];
+  uint8_t key[kStepBytes];
+  int32_t first_key[kStepBytes / kWindow];
+};
+
+struct Simd {
+  const char* name;
+
+  // Returns the classes of ids [first, first + count): in `scratch`, or in
+  // place.
+  const uint32_t* (*decode)(const Ids& ids, int64_t first, int count,
+                            uint32_t* scratch);
+
+  // Writes `min(classes[i] - base, kNoKey)`, `copies` times each.
+  void (*narrow)(const uint32_t* classes, int count, uint32_t base, int copies,
+                 uint8_t* keys);
+
+  // Writes `bytes` bytes of `pattern`.
+  void (*fill)(char* out, int64_t bytes, Value pattern);
+
+  // Writes out[block, j, b] = keys[block, b] == first_key + j ? on : off, for
+  // j < planes and b < run. Spills up to a vector past the end.
+  void (*compare)(const uint8_t* keys, int blocks, int first_key, int planes,
+                  int run, const Paint& paint, char* out);
+
+  // Runs all the steps `periods` times, `period_keys` keys apart. The second
+  // writes past the caches, to an aligned `out`. Both may be null.
+  using Shuffle = void(const uint8_t* keys, const Step* steps, int num_steps,
+                       int periods, int period_keys, const Paint& paint,
+                       char* out);
+  Shuffle* shuffle;
+  Shuffle* shuffle_and_stream;
+
+  // Copies past the caches; `fence` then publishes the copies. May be null.
+  void (*stream)(const char* from, int64_t bytes, char* out);
+  void (*fence)();
+};
+
+const Simd& PortableSimd();
+const Simd& BestSimd();
+
+}  // namespace tf_onehot::cpu
+
+#endif  // TF_ONEHOT_CC_BASE_SIMD_H_

@@ -1,0 +1,206 @@
+// Element types and their conversions, shared by the CPU and CUDA loops.
+#ifndef TF_ONEHOT_CC_BASE_TYPES_H_
+#define TF_ONEHOT_CC_BASE_TYPES_H_
+
+#include <cstdint>
+#include <cstring>
+
+#ifdef __CUDACC__
+#define TF_ONEHOT_INLINE __host__ __device__ __forceinline__
+#else
+#define TF_ONEHOT_INLINE inline __attribute__((always_inline))
+#endif
+
+namespace tf_onehot {
+
+enum class Type {
+  kBool,
+  kInt8,
+  kUint8,
+  kInt16,
+  kUint16,
+  kInt32,
+  kUint32,
+  kInt64,
+  kUint64,
+  kHalf,
+  kBfloat16,
+  kFloat,
+  kDouble,
+  kComplex64,  // The complex types are values only, never ids.
+  kComplex128,
+};
+
+constexpr int SizeOf(Type type) {
+  constexpr int kSizes[] = {1, 1, 1, 2, 2, 4, 4, 8, 8, 2, 2, 4, 8, 8, 16};
+  return kSizes[static_cast<int>(type)];
+}
+
+template <typename To, typename From>
+TF_ONEHOT_INLINE To BitCast(From from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  memcpy(&to, &from, sizeof(to));
+  return to;
+}
+
+template <typename T>
+TF_ONEHOT_INLINE T Min(T a, T b) {
+  return a < b ? a : b;
+}
+
+template <typename T>
+TF_ONEHOT_INLINE T Max(T a, T b) {
+  return a < b ? b : a;
+}
+
+constexpr int64_t CeilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
+struct Half {
+  uint16_t bits;
+
+  TF_ONEHOT_INLINE explicit operator float() const {
+    const uint32_t rest = bits & 0x7fffu;
+    const uint32_t subnormal =
+        BitCast<uint32_t>(static_cast<int32_t>(rest) * 0x1p-24f);
+    const uint32_t rebiased =
+        (rest << 13) + (rest >= 0x7c00u ? 0x70000000u : 0x38000000u);
+    const uint32_t tiny = 0u - (rest < 0x400u);
+    return BitCast<float>((subnormal & tiny) | (rebiased & ~tiny) |
+                          (bits & 0x8000u) << 16);
+  }
+
+  // Rounds to nearest, ties to even.
+  static TF_ONEHOT_INLINE Half From(float value) {
+    const uint32_t sign = BitCast<uint32_t>(value) >> 16 & 0x8000u;
+    const uint32_t rest = BitCast<uint32_t>(value) & 0x7fffffffu;
+    uint32_t result;
+    if (rest >= 0x47800000u) {
+      result = rest > 0x7f800000u ? 0x7e00u : 0x7c00u;
+    } else if (rest < 0x38800000u) {
+      // Floats in [0.5, 1) are spaced like subnormal halves: the sum rounds.
+      result = BitCast<uint32_t>(BitCast<float>(rest) + 0.5f) - 0x3f000000u;
+    } else {
+      result = (rest - 0x38000000u + 0xfffu + (rest >> 13 & 1)) >> 13;
+    }
+    return {static_cast<uint16_t>(sign | result)};
+  }
+};
+
+struct Bfloat16 {
+  uint16_t bits;
+
+  TF_ONEHOT_INLINE explicit operator float() const {
+    return BitCast<float>(uint32_t{bits} << 16);
+  }
+
+  // Rounds to nearest, ties to even.
+  static TF_ONEHOT_INLINE Bfloat16 From(float value) {
+    if (value != value) return {0x7fc0};
+    const uint32_t all = BitCast<uint32_t>(value);
+    return {static_cast<uint16_t>((all + 0x7fffu + (all >> 16 & 1)) >> 16)};
+  }
+};
+
+// The bytes of one output element of any type, little-endian.
+struct Value {
+  uint64_t low;
+  uint64_t high = 0;
+};
+
+// Truncates `x` into [lowest, highest]; NaN becomes 0.
+TF_ONEHOT_INLINE uint64_t Saturate(double x, int64_t lowest, uint64_t highest) {
+  if (x >= static_cast<double>(highest)) return highest;
+  if (x >= 0) return static_cast<uint64_t>(x);
+  if (x > static_cast<double>(lowest)) return static_cast<int64_t>(x);
+  return x < 0 ? lowest : 0;
+}
+
+// Converts a count or a sum of weights. Integer types saturate.
+TF_ONEHOT_INLINE Value ToValue(double x, Type type) {
+  switch (type) {
+    case Type::kBool:
+      return {x != 0};
+    case Type::kInt8:
+      return {Saturate(x, INT8_MIN, INT8_MAX)};
+    case Type::kUint8:
+      return {Saturate(x, 0, UINT8_MAX)};
+    case Type::kInt16:
+      return {Saturate(x, INT16_MIN, INT16_MAX)};
+    case Type::kUint16:
+      return {Saturate(x, 0, UINT16_MAX)};
+    case Type::kInt32:
+      return {Saturate(x, INT32_MIN, INT32_MAX)};
+    case Type::kUint32:
+      return {Saturate(x, 0, UINT32_MAX)};
+    case Type::kInt64:
+      return {Saturate(x, INT64_MIN, INT64_MAX)};
+    case Type::kUint64:
+      return {Saturate(x, 0, UINT64_MAX)};
+    case Type::kHalf:
+      return {Half::From(static_cast<float>(x)).bits};
+    case Type::kBfloat16:
+      return {Bfloat16::From(static_cast<float>(x)).bits};
+    case Type::kFloat:
+    case Type::kComplex64:
+      return {BitCast<uint32_t>(static_cast<float>(x))};
+    default:
+      return {BitCast<uint64_t>(x)};
+  }
+}
+
+// Reads `data[i]` of one of the four float types.
+TF_ONEHOT_INLINE double LoadFloat(const void* data, Type type, int64_t i) {
+  switch (type) {
+    case Type::kHalf:
+      return static_cast<float>(static_cast<const Half*>(data)[i]);
+    case Type::kBfloat16:
+      return static_cast<float>(static_cast<const Bfloat16*>(data)[i]);
+    case Type::kFloat:
+      return static_cast<const float*>(data)[i];
+    default:
+      return static_cast<const double*>(data)[i];
+  }
+}
+
+// Encoders only copy values, so loops are specialised by element size: calls
+// `fn(Word{})` with a plain type of `size` bytes.
+template <typename Fn>
+void WithWord(int size, Fn fn) {
+  switch (size) {
+    case 1:
+      return fn(uint8_t{});
+    case 2:
+      return fn(uint16_t{});
+    case 4:
+      return fn(uint32_t{});
+    case 8:
+      return fn(uint64_t{});
+    default:
+      return fn(Value{});
+  }
+}
+
+template <typename Word>
+TF_ONEHOT_INLINE Word ToWord(Value value) {
+  if constexpr (sizeof(Word) == sizeof(Value)) {
+    return value;
+  } else {
+    return static_cast<Word>(value.low);
+  }
+}
+
+// Sixteen bytes of copies of `word`.
+template <typename Word>
+TF_ONEHOT_INLINE Value Repeat(Word word) {
+  if constexpr (sizeof(Word) == sizeof(Value)) {
+    return word;
+  } else {
+    const uint64_t copies = word * (UINT64_MAX / static_cast<Word>(UINT64_MAX));
+    return {copies, copies};
+  }
+}
+
+}  // namespace tf_onehot
+
+#endif  // TF_ONEHOT_CC_BASE_TYPES_H_

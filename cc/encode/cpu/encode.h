@@ -1,0 +1,36 @@
+// The encoders on CPU.
+#ifndef TF_ONEHOT_CC_ENCODE_CPU_ENCODE_H_
+#define TF_ONEHOT_CC_ENCODE_CPU_ENCODE_H_
+
+#include <cstdint>
+#include <optional>
+
+#include "cc/base/parallel.h"
+#include "cc/base/simd.h"
+#include "cc/encode/jobs.h"
+
+namespace tf_onehot::cpu {
+
+// With a 32 MB last-level cache, plain stores were twice as fast as streaming
+// ones at 16 MB, level near 28 MB and up to three times slower beyond.
+constexpr int64_t kStreamBytes = 28 << 20;
+
+struct Machine {
+  Threads threads;
+  const Simd* simd = &BestSimd();
+  int64_t stream_bytes = kStreamBytes;  // Larger outputs bypass the caches.
+};
+
+void Encode(const Machine& machine, const OneHotJob& job);
+void Encode(const Machine& machine, const ColumnsJob& job);
+// Returns false if there was no memory to count in.
+[[nodiscard]] bool Encode(const Machine& machine, const MultiHotJob& job);
+
+// The first i whose id is neither `allowed` nor below `depths[i % num_depths]`,
+// or `count`. A uint64 id is compared with `allowed` by its bits.
+int64_t FirstBadId(const Ids& ids, int64_t count, const int32_t* depths,
+                   int64_t num_depths, std::optional<int64_t> allowed);
+
+}  // namespace tf_onehot::cpu
+
+#endif  // TF_ONEHOT_CC_ENCODE_CPU_ENCODE_H_

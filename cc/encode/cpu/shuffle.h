@@ -1,0 +1,30 @@
+// Short rows by byte shuffles: five vector instructions for 32 bytes, at any
+// depth and element size.
+#ifndef TF_ONEHOT_CC_ENCODE_CPU_SHUFFLE_H_
+#define TF_ONEHOT_CC_ENCODE_CPU_SHUFFLE_H_
+
+#include <cstdint>
+#include <functional>
+
+#include "cc/encode/cpu/tiles.h"
+
+namespace tf_onehot::cpu {
+
+// Above this many output bytes for each id, fill and poke is as fast.
+constexpr int kDenseBytesPerId = 128;
+
+// An element is on where the block's id number `id` equals `label`.
+struct Cell {
+  int64_t id, label;
+};
+
+// The canvas repeats blocks of `block_elements` elements made from `block_ids`
+// ids, and `cell(e)` describes element e of a block. Writes as many leading
+// elements as suit shuffles, perhaps none, and returns that number.
+int64_t ShuffleBlocks(const Canvas& canvas, const Ids& ids, int64_t block_ids,
+                      int64_t block_elements,
+                      const std::function<Cell(int64_t)>& cell);
+
+}  // namespace tf_onehot::cpu
+
+#endif  // TF_ONEHOT_CC_ENCODE_CPU_SHUFFLE_H_

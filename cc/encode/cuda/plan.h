@@ -1,0 +1,135 @@
+// Which kernels run for which shape. A `Queue` has `Run(grid, body)` and
+// `Zero(data, bytes)`: it is a CUDA stream or, in tests, a loop on the host.
+#ifndef TF_ONEHOT_CC_ENCODE_CUDA_PLAN_H_
+#define TF_ONEHOT_CC_ENCODE_CUDA_PLAN_H_
+
+#include <cstdint>
+
+#include "cc/encode/cuda/kernels.h"
+
+namespace tf_onehot::cuda {
+
+// These three come from arithmetic, and have not been measured on a GPU.
+// A scattered store moves a 32-byte sector twice: 3% on top of this much fill.
+constexpr int64_t kScatterBytesPerId = 2048;
+// `FindInBlocks` loads an id for each lane, so scatter overtakes it sooner.
+constexpr int64_t kScatterBytesPerStridedId = 256;
+// Below this a second launch takes longer than the writing.
+constexpr int64_t kTwoLaunchBytes = 4 << 20;
+
+enum class Method { kByShape, kSinglePass, kScatter };
+
+inline bool Scatters(Method method, int64_t bytes, int64_t num_ids,
+                     int64_t bytes_per_id) {
+  return method == Method::kByShape
+             ? bytes >= kTwoLaunchBytes && bytes / num_ids >= bytes_per_id
+             : method == Method::kScatter;
+}
+
+template <typename Queue, typename Word, typename Find>
+void RunPass(Queue& queue, const Canvas<Word>& canvas, Find find) {
+  queue.Run(Grid(canvas.vectors()), SinglePass<Word, Find>{canvas, find});
+}
+
+template <typename Queue, typename Word, typename Locate>
+void RunScatter(Queue& queue, const Canvas<Word>& canvas, int64_t num_ids,
+                Locate locate) {
+  queue.Run(Grid(num_ids), Scatter<Word, Locate>{canvas, locate});
+}
+
+template <typename Queue>
+void Enqueue(Queue& queue, const OneHotJob& job,
+             Method method = Method::kByShape) {
+  WithWord(job.size, [&](auto word) {
+    using Word = decltype(word);
+    constexpr int kLanes = Canvas<Word>::kLanes;
+    const int64_t num_ids = job.prefix * job.suffix;
+    const Canvas<Word> canvas(job.out, num_ids * job.depth, job.on, job.off);
+    const Divisor depth(job.depth), suffix(job.suffix);
+    // A warp's stores coalesce only if a plane has a vector for each thread.
+    const bool planes = canvas.aligned() && job.suffix % kLanes == 0 &&
+                        job.suffix >= 32 * kLanes;
+    if (Scatters(method, num_ids * job.depth * job.size, num_ids,
+                 planes || job.suffix == 1 ? kScatterBytesPerId
+                                           : kScatterBytesPerStridedId)) {
+      // No byte fill: the off value may be -0.0, and the host cannot see it.
+      RunPass(queue, canvas, FindNothing{});
+      RunScatter(queue, canvas, num_ids,
+                 LocateInBlocks{job.ids, job.depth, suffix});
+    } else if (job.suffix == 1) {
+      RunPass(queue, canvas, FindInRows{job.ids, depth});
+    } else if (planes) {
+      const int64_t slabs = CeilDiv(job.depth, Planes<Word>::kSlab);
+      queue.Run(Grid(num_ids / kLanes * slabs),
+                Planes<Word>{canvas, job.ids, job.depth, Divisor(slabs),
+                             Divisor(job.suffix / kLanes)});
+    } else {
+      RunPass(queue, canvas, FindInBlocks{job.ids, depth, suffix});
+    }
+  });
+}
+
+template <typename Queue>
+void Enqueue(Queue& queue, const ColumnsJob& job,
+             Method method = Method::kByShape) {
+  WithWord(SizeOf(job.type), [&](auto word) {
+    const Canvas<decltype(word)> canvas(job.out, job.rows * job.width,
+                                        job.type);
+    const int64_t bytes = job.rows * job.width * sizeof(word);
+    const int64_t num_ids = job.rows * job.columns;
+    if (Scatters(method, bytes, num_ids, kScatterBytesPerId)) {
+      queue.Zero(job.out, bytes);
+      RunScatter(queue, canvas, num_ids,
+                 LocateInColumns{job.ids, job.starts, job.width,
+                                 Divisor(job.columns)});
+    } else {
+      RunPass(
+          queue, canvas,
+          FindInColumns{job.ids, job.starts, job.columns, Divisor(job.width)});
+    }
+  });
+}
+
+inline Slots SlotsFor(const MultiHotJob& job) {
+  return Slots(job.num_ids, job.rows * job.depth);
+}
+
+// The host cannot see how long ragged bags are, only how long they might be.
+inline bool AddsInPlace(const MultiHotJob& job) {
+  return job.type == Type::kFloat &&
+         job.num_ids / (job.splits ? 1 : job.rows) <= kExactFloats;
+}
+
+inline int64_t TableBytes(const MultiHotJob& job) {
+  return job.counts && !AddsInPlace(job) ? SlotsFor(job).size() * sizeof(Slot)
+                                         : 0;
+}
+
+template <typename Queue>
+void Enqueue(Queue& queue, const MultiHotJob& job, void* scratch) {
+  WithWord(SizeOf(job.type), [&](auto word) {
+    using Word = decltype(word);
+    queue.Zero(job.out, job.rows * job.depth * sizeof(word));
+    if (job.num_ids == 0) return;
+    const Canvas<Word> canvas(job.out, job.rows * job.depth, job.type);
+    const LocateInBags locate = {
+        job.ids, job.splits, job.rows, job.depth,
+        Divisor(job.splits ? 1 : job.num_ids / job.rows)};
+    if (!job.counts) return RunScatter(queue, canvas, job.num_ids, locate);
+    const Weights weights = {job.weights, job.weight_type};
+    if (AddsInPlace(job)) {
+      return queue.Run(
+          Grid(job.num_ids),
+          AddInPlace{locate, weights, static_cast<float*>(job.out)});
+    }
+    const Slots slots = SlotsFor(job);
+    Slot* const table = static_cast<Slot*>(scratch);
+    queue.Zero(table, TableBytes(job));
+    queue.Run(Grid(job.num_ids), Accumulate{locate, weights, slots, table});
+    queue.Run(Grid(slots.size()), WriteSums<Word>{canvas, table, job.type});
+  });
+}
+
+}  // namespace tf_onehot::cuda
+
+#endif  // TF_ONEHOT_CC_ENCODE_CUDA_PLAN_H_

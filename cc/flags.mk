@@ -1,0 +1,8 @@
+# Compiler flags. make includes this; tools/toolchain.py reads it for setup.py and Bazel.
+
+# NDEBUG must match TensorFlow's own build: its headers change layout with it.
+COMMON_FLAGS := -std=c++17 -DNDEBUG -I.
+# Without the second, GCC does not vectorise the decoding of float ids.
+LOOP_FLAGS := -O3 -fno-trapping-math
+GLUE_FLAGS := -O2
+CUDA_FLAGS := -O3 -Xcompiler=-fPIC

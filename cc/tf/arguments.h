@@ -1,0 +1,71 @@
+// Argument rules that shape functions and kernels both enforce.
+#ifndef TF_ONEHOT_CC_TF_ARGUMENTS_H_
+#define TF_ONEHOT_CC_TF_ARGUMENTS_H_
+
+#include <cstdint>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "tensorflow/core/framework/tensor.h"
+
+namespace tf_onehot {
+
+template <typename... Parts>
+absl::Status Invalid(const Parts&... parts) {
+  return absl::InvalidArgumentError(absl::StrCat(parts...));
+}
+
+inline absl::Status CheckDepth(const char* name, int64_t depth) {
+  if (depth >= 0 && depth <= INT32_MAX) return absl::OkStatus();
+  return Invalid("`", name, "` must be in [0, 2147483647], got ", depth);
+}
+
+inline absl::Status CheckScalar(const char* name,
+                                const tensorflow::Tensor& tensor) {
+  if (tensor.dims() == 0) return absl::OkStatus();
+  return Invalid("`", name, "` must be a scalar, got shape ",
+                 tensor.shape().DebugString());
+}
+
+inline absl::Status CheckDepth(const tensorflow::Tensor& depth) {
+  if (depth.dims() != 0) return CheckScalar("depth", depth);
+  return CheckDepth("depth", depth.scalar<int32_t>()());
+}
+
+inline absl::Status ResultShape(absl::Span<const int64_t> dims,
+                                tensorflow::TensorShape* shape) {
+  if (tensorflow::TensorShape::BuildTensorShape(dims, shape).ok()) {
+    return absl::OkStatus();
+  }
+  return Invalid("a result of shape [", absl::StrJoin(dims, ","),
+                 "] has too many dimensions or elements for a tensor");
+}
+
+// Makes `axis` non-negative, for ids of rank `rank`.
+inline absl::Status ResolveAxis(int rank, int64_t* axis) {
+  if (*axis < -rank - 1 || *axis > rank) {
+    return Invalid("`axis` must be in [", -rank - 1, ", ", rank,
+                   "] for `indices` of rank ", rank, ", got ", *axis);
+  }
+  if (*axis < 0) *axis += rank + 1;
+  return absl::OkStatus();
+}
+
+// Where each column's block begins, and then the total width.
+inline absl::Status ColumnStarts(const std::vector<int64_t>& depths,
+                                 std::vector<int64_t>* starts) {
+  starts->assign(1, 0);
+  for (const int64_t depth : depths) {
+    if (absl::Status status = CheckDepth("depths", depth); !status.ok()) {
+      return status;
+    }
+    starts->push_back(starts->back() + depth);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace tf_onehot
+
+#endif  // TF_ONEHOT_CC_TF_ARGUMENTS_H_

@@ -1,0 +1,47 @@
+"""The loops and the buffer cache without TensorFlow, under sanitizers."""
+
+import fcntl
+
+import pytest
+
+from tests.support import ROOT, shell
+
+pytestmark = pytest.mark.toolchain
+
+slow = pytest.mark.slow
+
+
+def make(*arguments, **options):
+    """One build at a time, as test workers share the objects."""
+    (ROOT / "build").mkdir(exist_ok=True)
+    with open(ROOT / "build/lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        return shell("make", "--silent", *arguments, **options)
+
+
+# A number runs every nth case.
+@pytest.mark.parametrize(
+    ("program", "argument"),
+    [
+        ("cpu_test.plain", 1),
+        ("cpu_test.address", 5),
+        ("cpu_test.thread", 41),
+        ("cuda_host_test.address", 2),
+        ("sparse_test.address", 1),
+        ("sparse_test.thread", 1),
+        pytest.param("cpu_test.address", 1, marks=slow),
+        pytest.param("cpu_test.thread", 1, marks=slow),
+        pytest.param("cuda_host_test.address", 1, marks=slow),
+        pytest.param("cpu_test.plain", "huge", marks=slow),
+        pytest.param("cuda_host_test.plain", "huge", marks=slow),
+    ],
+)
+def test_loops_match_the_reference(program, argument):
+    make(f"build/native/{program}")
+    assert "match the reference" in shell(ROOT / "build/native" / program, argument)
+
+
+@pytest.mark.parametrize("build", ["plain", "address", "thread"])
+def test_buffer_cache(build):
+    make(program := f"build/native/buffer_cache_test.{build}")
+    assert "ok" in shell(ROOT / program)

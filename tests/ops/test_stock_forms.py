@@ -1,0 +1,179 @@
+"""The stock forms where they are hardest to get right: TFLite, ONNX, and XLA's dynamic sizes."""
+
+import functools
+
+import numpy as np
+import onnxruntime
+import pytest
+import tensorflow as tf
+import tf2onnx
+from ai_edge_litert.interpreter import Interpreter
+
+from tests import reference
+from tests.support import assert_same, our_kernel, run, run_python
+from tf_onehot import multi_hot, one_hot, one_hot_columns
+
+IDS = np.array([[0, 2], [-1, 1], [2, 2], [7, 0]], np.int32)
+
+
+def on_litert(encode, spec, quantise=False):
+    concrete = tf.function(encode, autograph=False).get_concrete_function(spec)
+    converter = tf.lite.TFLiteConverter.from_concrete_functions([concrete], tf.Module())
+    if quantise:
+        converter.optimizations = [tf.lite.Optimize.DEFAULT]
+        converter.target_spec.supported_types = [tf.float16]
+    model = converter.convert()
+
+    def call(ids):
+        interpreter = Interpreter(model_content=model)
+        (given,), (result,) = interpreter.get_input_details(), interpreter.get_output_details()
+        interpreter.resize_tensor_input(given["index"], ids.shape)
+        interpreter.allocate_tensors()
+        interpreter.set_tensor(given["index"], ids)
+        interpreter.invoke()
+        return interpreter.get_tensor(result["index"])
+
+    return call
+
+
+def on_onnx(encode, spec):
+    model, _ = tf2onnx.convert.from_function(tf.function(encode, autograph=False), [spec])
+    session = onnxruntime.InferenceSession(model.SerializeToString())
+    return lambda ids: session.run(None, {session.get_inputs()[0].name: ids})[0]
+
+
+CONVERTERS = {"litert": functools.partial(on_litert, quantise=True), "onnx": on_onnx}
+every_converter = pytest.mark.parametrize("convert", CONVERTERS.values(), ids=CONVERTERS)
+
+
+def weighted(x, depth):
+    """Id -1 weighs infinity, which must reach no cell."""
+    return multi_hot(x, depth, counts=True, weights=24 / tf.cast(x + 1, tf.float32))
+
+
+def as_ragged(x):
+    size = tf.size(x)
+    splits = tf.stack([0, 0, 0, tf.minimum(3, size), size, size])
+    return tf.RaggedTensor.from_row_splits(tf.reshape(x, [-1]), splits, validate=False)
+
+
+# One for each path through the stock forms. Our kernels, tested elsewhere, say what is right.
+ANY_WIDTH = {
+    "one_hot": lambda x: one_hot(x, 3, ignore_index=1),
+    "depth 0": lambda x: one_hot(x, 0),
+    "table": lambda x: one_hot(x, 3, 5, -2, dtype=tf.int8),
+    "table pieces": lambda x: one_hot(x * 99, 600, dtype=tf.float16),
+    "table pieces with a rest": lambda x: one_hot(x * 131, 263, dtype=tf.uint8),
+    "inner axis": lambda x: one_hot(x, 3, 0.75, 0.25, axis=1, dtype=tf.float16),
+    "marks": lambda x: multi_hot(x, 3),
+    "marks at depth 0": lambda x: multi_hot(x, 0),
+    "marks at rank 3": lambda x: multi_hot(tf.expand_dims(x, 1), 3, dtype=tf.bool),
+    "one bag": lambda x: multi_hot(tf.reshape(x, [-1]), 3, counts=True),
+    "counts": lambda x: multi_hot(x, 50, counts=True),
+    "counts at rank 3": lambda x: multi_hot(tf.expand_dims(x, 0), 3, counts=True, dtype=tf.int16),
+    "weights": lambda x: weighted(x, 50),
+    "ragged": lambda x: multi_hot(as_ragged(x), 3, counts=True),
+}
+TWO_COLUMNS = {
+    "counts by segments": lambda x: multi_hot(x, 3, counts=True),
+    "weights by segments": lambda x: weighted(x, 3),
+    "columns": lambda x: one_hot_columns(x, [2, 3]),
+    "half columns": lambda x: one_hot_columns(x, [0, 300], dtype=tf.float16),
+    "no width": lambda x: one_hot_columns(x, [0, 0]),
+    "many columns": lambda x: one_hot_columns(tf.tile(x, [1, 150]), [2, 3] * 150),
+}
+CASES = {**ANY_WIDTH, **TWO_COLUMNS}
+
+
+@every_converter
+@pytest.mark.parametrize("case", CASES)
+def test_converted_graphs_equal_our_kernels_even_on_no_ids(case, convert):
+    converted = convert(
+        CASES[case], tf.TensorSpec([None, None if case in ANY_WIDTH else 2], "int32")
+    )
+    for ids in [IDS, IDS[:0], *([IDS[:1, :0]] if case in ANY_WIDTH else [])]:
+        with our_kernel():
+            expected = CASES[case](tf.constant(ids))
+        assert_same(converted(ids), expected)
+
+
+@pytest.mark.parametrize("loaded", [False, True], ids=["traced for XLA", "traced before"])
+@pytest.mark.parametrize("case", CASES)
+def test_xla_takes_a_batch_whose_size_depends_on_the_data(case, loaded):
+    encode = CASES[case]
+    if loaded:
+        encode = tf.function(encode).get_concrete_function(tf.TensorSpec([None, 2], tf.int32))
+    result = run("xla", lambda x: encode(tf.boolean_mask(x, x[:, 0] >= 0)), IDS)
+    assert_same(result, CASES[case](tf.constant(IDS[IDS[:, 0] >= 0])))
+
+
+@pytest.mark.parametrize("depth", [3, 50])
+def test_xla_takes_a_bag_whose_size_depends_on_the_data(depth):
+    result = run("xla", lambda x: weighted(tf.unique(x)[0], depth), IDS.ravel())
+    assert_same(result, weighted(np.int32([0, 2, -1, 1, 7]), depth))
+
+
+@pytest.mark.parametrize(
+    ("converter", "dtype"),
+    [
+        *(
+            ("litert", t)
+            for t in ("bool", "uint8", "int8", "uint32", "int64", "float16", "float32")
+        ),
+        *(("onnx", t) for t in ("bool", "int8", "int64", "float16", "float32", "float64")),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:overflow encountered in cast")
+def test_converted_graphs_never_narrow_or_round_ids(converter, dtype):
+    values = [0, 2, -1, 1, 2**32 + 1, 70000]
+    if "float" in dtype:
+        values += [1.5, 1 + 1e-12, 1e-7, np.nan, np.inf, -np.inf, 1e30]
+    ids = np.array(values).astype(dtype)
+
+    def encode(x):
+        return tf.concat([one_hot(x, 70001), multi_hot(tf.expand_dims(x, 1), 3)], axis=1)
+
+    converted = CONVERTERS[converter](encode, tf.TensorSpec([None], dtype))
+    assert_same(converted(ids), np.hstack([reference.one_hot(ids, n) for n in (70001, 3)]))
+
+
+def test_float64_ids_reach_tflite_after_a_cast_and_are_not_rounded_without_one():
+    spec, ids = tf.TensorSpec([None], tf.float64), np.array([2, 1.5, np.nan])
+    converted = on_litert(lambda x: one_hot(tf.cast(x, tf.float32), 3), spec)
+    assert_same(converted(ids), reference.one_hot(ids, 3))
+    with pytest.raises(Exception, match="f64"):
+        on_litert(lambda x: one_hot(x, 3), spec)
+
+
+@every_converter
+def test_counts_saturate_when_converted(convert):
+    converted = convert(
+        lambda x: multi_hot(x, 2, counts=True, dtype=tf.int16), tf.TensorSpec([40000], tf.int32)
+    )
+    assert_same(converted(np.ones(40000, np.int32)), np.int16([0, 32767]))
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+@pytest.mark.parametrize(("on", "off"), [(0, -np.inf), (np.inf, 1), (1, -0.0)])
+def test_onnx_keeps_values_that_a_product_would_spoil(on, off, dtype):
+    converted = on_onnx(
+        lambda x: one_hot(x, 3, on, off, dtype=dtype), tf.TensorSpec([4, 2], "int32")
+    )
+    assert_same(converted(IDS), reference.one_hot(IDS, 3, on, off, dtype=dtype))
+
+
+def test_a_repeated_id_takes_no_more_memory_in_onnx():
+    """A table of every cell by the most repeats would take 3 GB."""
+    script = """
+        import resource, numpy as np, tensorflow as tf
+        from tests.ops.test_stock_forms import multi_hot, on_onnx, weighted
+        ids = np.arange(3200, dtype=np.int32).reshape(16, 200)
+        ids[0, 20:], ids[1:, 20:] = 7, -1
+        for encode in (multi_hot, lambda x, n: multi_hot(x, n, counts=True), weighted):
+            converted = on_onnx(lambda x: encode(x, 50000), tf.TensorSpec([None, 200], tf.int32))
+            before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+            result = converted(ids)
+            assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before < 100_000
+            assert np.array_equal(result, encode(ids, 50000))
+    """
+    run_python(script)

@@ -1,0 +1,337 @@
+"""Trace stock, run custom."""
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import tf_onehot
+from tests import reference
+from tests.support import (
+    assert_same,
+    executed_ops,
+    our_kernel,
+    run,
+    run_python,
+    with_edited_markers,
+)
+from tf_onehot import multi_hot, one_hot, one_hot_columns, ones
+from tf_onehot._runtime import tf_private
+
+IDS = tf.constant([[0, 2], [-1, 1]])
+EXPECTED = reference.one_hot(IDS, 3)
+
+ENCODERS = {
+    "TfOnehot>OneHot": lambda x: one_hot(x, 3),
+    "TfOnehot>MultiHot": lambda x: multi_hot(x, 3, counts=True, weights=tf.cast(x, tf.float32)),
+    "TfOnehot>OneHotColumns": lambda x: one_hot_columns(x, [3, 2]),
+    "TfOnehot>FirstBadId": lambda x: one_hot(x, 3, dtype=tf.int8, strict=True, ignore_index=-1),
+}
+
+
+@pytest.mark.parametrize("op", ENCODERS)
+def test_the_traced_graph_is_stock_and_the_executed_one_is_ours(op):
+    traced = tf.function(ENCODERS[op]).get_concrete_function(IDS).graph
+    assert not any(">" in node.type for node in traced.get_operations())
+    executed = executed_ops(ENCODERS[op], IDS)
+    assert op in executed
+    assert not executed & {"OneHot", "UnsortedSegmentSum", "SelectV2", "Min"}
+
+
+def test_the_kernel_runs_in_nested_functions_and_map_fn():
+    inner = tf.function(lambda x: one_hot(x, 3))
+    assert_same(run("graph", lambda x: inner(x) + 0, IDS), EXPECTED)
+    mapped = run("graph", lambda x: tf.map_fn(inner, x, fn_output_signature=tf.float32), IDS)
+    assert_same(mapped, EXPECTED)
+
+
+@pytest.fixture(params=["lowered", "functional"])
+def control_flow(request, monkeypatch):
+    """A functional If or While runs its body on one device, where int32 is delicate."""
+    from tensorflow.python.ops import control_flow_util_v2
+
+    is_lowered = request.param == "lowered"
+    monkeypatch.setattr(control_flow_util_v2, "_DISABLE_LOWER_USING_SWITCH_MERGE", not is_lowered)
+    return is_lowered
+
+
+@pytest.mark.parametrize("mode", ["dynamic", "xla"])
+@pytest.mark.parametrize("branch", [True, False])
+def test_int32_goes_through_both_branches_of_cond(branch, mode, control_flow, device):
+    def choose(x, flag):
+        return tf.cond(
+            flag,
+            lambda: one_hot(x, 3, dtype=tf.int32),
+            lambda: one_hot(x, 3, 5, 7) + ones([tf.shape(x)[0], 2, 3], tf.int32),
+        )
+
+    expected = reference.one_hot(IDS, 3, *((1, 0) if branch else (6, 8)), dtype=np.int32)
+    assert_same(run(mode, choose, IDS, branch, kernel=control_flow), expected)
+
+
+@pytest.mark.parametrize("mode", ["graph", "xla"])
+def test_int32_goes_through_while_loop(mode, control_flow, device):
+    def add_up(x):
+        def step(i, total):
+            return i + 1, total + one_hot(x + i, 3, dtype=tf.int32) + multi_hot(
+                x, 3, dtype=tf.int32
+            )
+
+        return tf.while_loop(lambda i, _: i < 3, step, (0, ones([2, 2, 3], tf.int32)))[1]
+
+    steps = sum(reference.one_hot(IDS + i, 3) + reference.multi_hot(IDS, 3) for i in range(3))
+    assert_same(run(mode, add_up, IDS, kernel=control_flow), (steps + 1).astype(np.int32))
+
+
+def test_control_edges_on_the_marker_are_kept():
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        ids = tf.compat.v1.placeholder(tf.int32, [None])
+        with tf.control_dependencies([tf.Assert(ids[0] > 0, ["not positive"])]):
+            result = one_hot(ids, 3)
+        with our_kernel():
+            assert_same(session.run(result, {ids: [1]}), np.float32([[0, 1, 0]]))
+        with pytest.raises(tf.errors.InvalidArgumentError, match="not positive"):
+            session.run(result, {ids: [0]})
+
+
+@pytest.mark.parametrize("op", ENCODERS)
+@pytest.mark.parametrize("mode", ["eager", "dynamic"])
+def test_vectorized_map_needs_no_loop_fallback(op, mode):
+    batch = tf.stack([IDS, IDS[::-1], IDS * 0])
+
+    def vectorized(x):
+        return tf.vectorized_map(ENCODERS[op], x, fallback_to_while_loop=False)
+
+    traced = tf.function(vectorized, input_signature=[tf.TensorSpec([None, 2, 2], tf.int32)])
+    result = vectorized(batch) if mode == "eager" else traced(batch)
+    assert_same(result, np.stack([ENCODERS[op](x) for x in batch]))
+
+
+@pytest.mark.parametrize(
+    "encode",
+    [
+        lambda x: multi_hot(x, 3),
+        lambda x: multi_hot(x, 99, counts=True),
+        lambda x: multi_hot(tf.RaggedTensor.from_tensor(x), 3),
+        lambda x: one_hot(x, 263, dtype=tf.float16),
+    ],
+    ids=["marks", "owners", "ragged", "table"],
+)
+def test_every_stock_form_vectorises(encode):
+    batch = tf.stack([IDS, IDS[::-1], IDS * 0])
+    result = tf.vectorized_map(encode, batch, fallback_to_while_loop=False)
+    assert_same(result, np.stack([encode(x) for x in batch]))
+
+
+@pytest.mark.parametrize(
+    ("encode", "dtype", "most"),
+    [
+        (lambda x: one_hot(x, 9), tf.int32, 4),
+        (lambda x: one_hot(x, 9), tf.int64, 6),
+        (lambda x: one_hot(x, 9), tf.float32, 13),
+        (lambda x: one_hot(x, 9, dtype=tf.uint8), tf.int32, 5),
+        (lambda x: one_hot(x, 9, strict=True), tf.int32, 30),
+        (lambda x: one_hot_columns(x, [2, 3]), tf.int32, 8),
+        (lambda x: multi_hot(x, 9), tf.int32, 30),
+    ],
+)
+def test_a_further_call_adds_few_nodes(encode, dtype, most):
+    with tf.Graph().as_default() as graph:
+        ids = tf.compat.v1.placeholder(dtype, [None, 2])
+        encode(ids)
+        before = len(graph.get_operations())
+        encode(ids)
+    assert len(graph.get_operations()) - before <= most
+
+
+def test_constants_are_not_shared_across_scopes():
+    with tf.Graph().as_default():
+        ids = tf.compat.v1.placeholder(tf.int32, [None])
+        with tf.control_dependencies([tf.Assert(False, ["ran"])]):
+            one_hot(ids, 3)
+        with tf.device("/job:absent"):
+            one_hot(ids, 3)
+        result = one_hot(ids, 3)
+        assert not any(x.op.device or x.op.control_inputs for x in result.op.inputs)
+
+
+def test_tensorflow_1_behaviour():
+    run_python("""
+        import tensorflow.compat.v1 as tf, tf_onehot
+        tf.disable_v2_behavior()
+        ids, depth = tf.placeholder(tf.int32, [None, None]), tf.placeholder(tf.int32, [])
+        results = [
+            tf_onehot.one_hot(ids, depth, strict=True)[0],
+            tf_onehot.multi_hot(tf.RaggedTensor.from_tensor(ids), depth),
+            tf_onehot.one_hot_columns(ids, [2], strict=True),
+        ]
+        for result in tf.Session().run(results, {ids: [[1]], depth: 2}):
+            assert result.tolist() == [[0, 1]]
+    """)
+
+
+def test_auto_clustering_compiles_around_our_kernel():
+    script = """
+        import numpy as np, tensorflow as tf, tf_onehot
+        from tests.support import our_kernel
+        @tf.function
+        def f(x):
+            hot = tf_onehot.one_hot((x * 2 + 1) % 5 - 1, 3)
+            return tf.tanh(hot * 2 + 1) * 3 - 1
+        x = tf.range(9)
+        with our_kernel():
+            result = f(x)
+        np.testing.assert_allclose(result, f.python_function(x), rtol=1e-5)
+    """
+    output = run_python(
+        script,
+        TF_XLA_FLAGS="--tf_xla_auto_jit=2 --tf_xla_cpu_global_jit "
+        "--tf_xla_min_cluster_size=2 --tf_xla_enable_lazy_compilation=false",
+        TF_CPP_MIN_LOG_LEVEL="0",
+    )
+    assert "Compiled cluster using XLA" in output
+
+
+def test_a_device_without_our_kernel_keeps_the_stock_form():
+    script = """
+        import tensorflow as tf, tf_onehot
+        from tests.support import our_kernel
+        for encode in (tf_onehot.one_hot, tf.function(tf_onehot.one_hot)):
+            with tf.device("/device:XLA_CPU:0"), our_kernel(runs=False):
+                result = encode(tf.constant([1]), 2)
+            assert result.numpy().tolist() == [[0, 1]]
+            with tf.device("CPU"), our_kernel():
+                encode(tf.constant([1]), 2)
+    """
+    run_python(script, TF_XLA_FLAGS="--tf_xla_enable_xla_devices")
+
+
+def replace(old, new):
+    def edit(node):
+        text = node.attr["_tf_onehot_op"].s
+        assert old in text
+        node.attr["_tf_onehot_op"].s = text.replace(old, new)
+
+    return edit
+
+
+def set_attr(name, **value):
+    return lambda node: node.attr[name].CopyFrom(tf.compat.v1.AttrValue(**value))
+
+
+def drop_last_input(node):
+    del node.input[-1], node.attr["T"].list.type[-1]
+    node.attr.pop("_output_shapes", None)
+
+
+BAD_MARKERS = {
+    "later version": set_attr("_tf_onehot_version", i=3),
+    "the version for several outputs": set_attr("_tf_onehot_version", i=2),
+    "version of another type": set_attr("_tf_onehot_version", s=b"1"),
+    "no version": lambda node: node.attr.pop("_tf_onehot_version"),
+    "op of another type": set_attr("_tf_onehot_op", i=1),
+    "garbage": set_attr("_tf_onehot_op", s=b"\xff{{"),
+    "deep nesting": set_attr("_tf_onehot_op", s=b"attr { value { func { " * 50000),
+    "not ours": replace(b"TfOnehot>OneHot", b"OneHot"),
+    "unknown op": replace(b">OneHot", b">TwoHot"),
+    "another op of ours": replace(b">OneHot", b">MultiHot"),
+    "unknown attr": replace(b'"axis"', b'"axle"'),
+    "private attr": replace(b'"axis"', b'"_kernel"'),
+    "attr of another type": replace(b"i: -1", b"f: -1"),
+    "placeholder attr": replace(b"i: -1", b'placeholder: "x"'),
+    "wrong id type": replace(b"DT_INT32", b"DT_INT64"),
+    "wrong value type": replace(b"DT_FLOAT", b"DT_DOUBLE"),
+    "missing input": drop_last_input,
+    "vast input list": set_attr(
+        "_tf_onehot_op",
+        s=b'name: "TfOnehot>MultiHot" attr { key: "num_splits" value { i: 4000000000000 } }',
+    ),
+}
+
+
+@pytest.mark.parametrize("fault", ["none", *BAD_MARKERS])
+def test_a_marker_that_is_not_understood_leaves_the_stock_form_running(fault):
+    concrete = tf.function(lambda x: one_hot(x, 3)).get_concrete_function(IDS)
+    edited = with_edited_markers(concrete, BAD_MARKERS.get(fault, lambda node: None))
+    with our_kernel(runs=fault == "none"):
+        assert_same(edited(IDS), EXPECTED)
+
+
+def test_private_tensorflow_apis_have_not_moved():
+    assert type(IDS) is tf_private.EagerTensor
+    assert tf_private.local_task() == "/job:localhost/replica:0/task:0"
+    assert tf_private.eager_device() == ""
+    assert tf_private.try_op("Sum", IDS, (tf.constant([0, 1]), "keep_dims", False)) == 2
+    assert tf_private.try_op("Sum", IDS, (tf.constant(7), "keep_dims", False)) is None
+    with tf.device("CPU:0"):
+        assert tf_private.eager_device().endswith("/device:CPU:0")
+    with tf.Graph().as_default():
+        assert tf_private.eager_device() is None
+        operation = tf.no_op()
+        tf_private.set_attr(operation, "_x", tf.compat.v1.AttrValue(i=7))
+        assert operation.node_def.attr["_x"].i == 7
+
+    @tf_private.skip_autograph
+    def branches(x):
+        return 1 if x else 2
+
+    with pytest.raises(tf.errors.OperatorNotAllowedInGraphError):
+        tf.function(lambda x: branches(x))(tf.constant(True))
+
+
+@pytest.fixture
+def accelerated():
+    tf_onehot.accelerate()
+    yield
+    tf_onehot.accelerate(False)
+
+
+def test_accelerate_is_off_by_default_and_can_be_turned_off_again():
+    for enabled in (False, True, False):
+        assert_same(run("graph", lambda x: tf.one_hot(x, 3), IDS, kernel=enabled), EXPECTED)
+        tf_onehot.accelerate(not enabled)
+    tf_onehot.accelerate(False)
+
+
+@pytest.mark.parametrize("mode", ["graph", "data", "xla"])
+@pytest.mark.parametrize("id_type", [np.uint8, np.int8, np.int64])
+@pytest.mark.parametrize("axis", [-1, 0])
+def test_accelerate_gives_identical_results(axis, id_type, mode, accelerated):
+    ids = np.array([0, 3, 100, 127]).astype(id_type)
+    result = run(mode, lambda x: tf.one_hot(x, 101, 2.5, np.float32(-0.0), axis), ids)
+    assert_same(result, reference.one_hot(ids, 101, 2.5, -0.0, axis))
+
+
+def test_accelerate_keeps_stock_refusals(accelerated):
+    traced = tf.function(
+        lambda x: tf.one_hot(x, 3, axis=-2), input_signature=[tf.TensorSpec(None, tf.int32)]
+    )
+    with pytest.raises((ValueError, tf.errors.InvalidArgumentError), match="axis"):
+        traced(IDS)
+
+
+def test_accelerate_takes_over_string_lookup_and_saved_models(accelerated, tmp_path):
+    lookup = keras.layers.StringLookup(vocabulary=["a", "b"], output_mode="one_hot")
+    assert run("graph", lambda x: lookup(x), ["b", "?"]).numpy().tolist() == [[0, 0, 1], [1, 0, 0]]
+
+    module = tf.Module()
+    module.encode = tf.function(lambda x: tf.one_hot(x, 3), [tf.TensorSpec([None, 2], tf.int32)])
+    tf.saved_model.save(module, tmp_path)
+    assert b"TfOnehot" not in (tmp_path / "saved_model.pb").read_bytes()
+    with our_kernel():
+        assert_same(tf.saved_model.load(tmp_path).encode(IDS), EXPECTED)
+
+
+def test_accelerate_keeps_names_that_a_session_fetches(accelerated):
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session, our_kernel():
+        ids = tf.compat.v1.placeholder(tf.int32)
+        tf.one_hot(ids, 3, name="hot")
+        assert_same(session.run("hot:0", {ids: [[0, 2], [-1, 1]]}), EXPECTED)
+
+
+def test_accelerate_leaves_no_trace_on_eager_calls_once_off():
+    tf_onehot.accelerate()
+    tf.one_hot(IDS, 3, dtype=tf.uint16, axis=1)
+    tf_onehot.accelerate(False)
+    with our_kernel(runs=False):
+        tf.one_hot(IDS, 3, dtype=tf.uint16, axis=1)

@@ -1,0 +1,61 @@
+"""Checks the `weights` of `multi_hot` against its ids."""
+
+import functools
+from typing import Any
+
+import tensorflow as tf
+
+from .._ops.classes import flatten, shape_of
+from .checks import all_equal, require
+from .inputs import AnyTensor, as_reals, flat_values
+
+_RULE = "`weights` must have the shape of `indices`,"
+
+
+def _kind(x: AnyTensor) -> str:
+    if isinstance(x, tf.RaggedTensor):
+        return f"ragged with ragged_rank {x.ragged_rank}"
+    return "sparse" if isinstance(x, tf.SparseTensor) else "dense"
+
+
+def _layout(x: AnyTensor) -> list[tf.Tensor]:
+    """Vectors that together say where `x` has values."""
+    if isinstance(x, tf.SparseTensor):
+        return [x.dense_shape, flatten(x.indices)]
+    splits = x.nested_row_splits if isinstance(x, tf.RaggedTensor) else ()
+    return [*(tf.cast(each, tf.int64) for each in splits), shape_of(flat_values(x))]
+
+
+def _matching_values(weights: AnyTensor, ids: AnyTensor) -> tf.Tensor:
+    if _kind(weights) != _kind(ids):
+        raise TypeError(f"`weights` must be {_kind(ids)}, as `indices` is, got {_kind(weights)}")
+    if not weights.shape.is_compatible_with(ids.shape):
+        raise ValueError(f"{_RULE} {ids.shape}, got {weights.shape}")
+    if isinstance(ids, tf.Tensor):
+        if ids.shape.is_fully_defined() and weights.shape.is_fully_defined():
+            return weights
+        wanted, given = shape_of(ids), shape_of(weights)
+        return require(all_equal(wanted, given), lambda: [_RULE, wanted, "got", given], weights)
+    same = functools.reduce(tf.logical_and, map(all_equal, _layout(ids), _layout(weights)))
+    problem = f"{_RULE} with values in the same places, got values in others"
+    return require(same, lambda: [problem], flat_values(weights))
+
+
+def as_weights(value: Any, ids: AnyTensor, dtype: tf.DType | None) -> tuple[tf.Tensor, tf.DType]:
+    """The weights' flat values as floats, and the type of the result."""
+    weights = _matching_values(as_reals(value, "weights"), ids)
+    is_float = weights.dtype.is_floating
+    if dtype is None:
+        # Python floats are float32 to TensorFlow; arrays and tensors keep their type.
+        dtype = (
+            weights.dtype
+            if is_float and not isinstance(value, list | tuple | float)
+            else tf.float32
+        )
+    elif is_float and not (dtype.is_floating or dtype.is_complex):
+        raise TypeError(f"`dtype` must be a float type for float `weights`, got {dtype.name}")
+    # TFLite and ONNX runtimes do little in float64, so it is used only where needed.
+    if not is_float or weights.dtype == tf.float64:
+        narrow = dtype in (tf.float16, tf.bfloat16, tf.float32, tf.complex64)
+        weights = tf.cast(weights, tf.float32 if narrow else tf.float64)
+    return weights, dtype

@@ -1,0 +1,1 @@
+"""One module for each op, and the stock pieces that they share."""

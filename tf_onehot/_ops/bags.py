@@ -1,0 +1,199 @@
+"""`multi_hot` in stock ops, in memory that follows its input and output.
+
+`DenseBincount` would do it all, but TFLite lacks that. And tf2onnx turns a segment sum into
+a table of every segment by the most crowded one, so cells are not summed that way if they
+far outnumber the ids. That leaves `TensorScatterUpdate`, where the values of a repeated
+index overwrite each other, except in TFLite, which adds them. All here is right either way.
+"""
+
+from collections.abc import Sequence
+
+import tensorflow as tf
+
+from .._args.checks import require_countable
+from .._runtime.constants import constant
+from .._runtime.tf_private import is_compiling
+from .classes import classes_of, count_to, cut, flatten, join, take
+
+# A segment sum takes about 3 ns for each cell, and two scatters 80 for each id.
+_FEW_CELLS_PER_ID = 8
+
+
+def _scatter(places: tf.Tensor, values: tf.Tensor, shape: tf.Tensor) -> tf.Tensor:
+    """Zeros of that shape, with `values` at `places`. `vectorized_map` needs those as int32."""
+    return tf.tensor_scatter_nd_update(tf.fill(shape, constant(0, values.dtype)), places, values)
+
+
+def row_of_each_id(ids: tf.Tensor, row_splits: Sequence[tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor]:
+    """Each id's row, in a shape that broadcasts with `ids`, and the shape of the rows."""
+    zero, one = constant(0, tf.int32), constant(1, tf.int32)
+    if row_splits:
+        # Each row that has ids adds its number to a running sum, and takes it off at its end.
+        splits, count = tf.cast(row_splits[0], tf.int32), tf.size(ids)
+        starts, ends = splits[:-1], splits[1:]
+        rows, size = count_to(tf.size(starts)), tf.stack([count + one])
+        up, down = (
+            _scatter(tf.expand_dims(tf.where(starts < ends, places, count), one), rows, size)
+            for places in (starts, ends)
+        )
+        return tf.cumsum(up - down, zero)[:-1], tf.shape(starts)
+    first, end, last = (constant([n], tf.int32) for n in (0, -1, 1))
+    lead = tf.strided_slice(tf.shape(ids), first, end, last)
+    if ids.shape.rank == 2:
+        return tf.expand_dims(count_to(tf.reduce_prod(lead, zero)), one), lead
+    # Cut from a shape with no zero in it, for ONNX.
+    padded = join(tf.maximum(lead, one), last)
+    return cut(tf.reshape(count_to(tf.reduce_prod(padded, zero)), padded), join(lead, last)), lead
+
+
+class Bags:
+    """Where each id goes, in a matrix of the result's rows and one spare row.
+
+    An id that lights nothing goes to the spare row. One such id is put first, since
+    converters fail on empty vectors.
+
+    Args:
+        classes: Each id's place in its row, as int32.
+        valid: Whether it lights that.
+        row_splits: The bounds of the bags, in a list; without them, the last axis is the bag.
+        width: The length of a row.
+        static: What is known of the result's shape while tracing.
+    """
+
+    def __init__(
+        self,
+        classes: tf.Tensor,
+        valid: tf.Tensor,
+        row_splits: Sequence[tf.Tensor],
+        width: tf.Tensor,
+        static: tf.TensorShape,
+    ) -> None:
+        zero, one = constant(0, tf.int32), constant(1, tf.int32)
+        rows, lead = row_of_each_id(classes, row_splits)
+        self._static = static
+        self._shape = self._padded = join(lead, tf.stack([width]))
+        if static.rank is None or not all([*static[1:], static[-1]]):
+            # It may have a zero that ONNX cannot reshape to, or no cell in the spare row.
+            lead, width = tf.maximum(lead, one), tf.maximum(width, one)
+            self._padded = join(lead, tf.stack([width]))
+        self._width, self._spare = width, tf.reduce_prod(lead, zero)
+        self._matrix = tf.stack([self._spare + one, width])
+        self._rows = join(tf.stack([self._spare]), flatten(tf.where(valid, rows, self._spare)))
+        self._classes = join(constant([0], tf.int32), flatten(tf.where(valid, classes, zero)))
+
+    def mark(self) -> tf.Tensor:
+        """Whether each cell has an id."""
+        marks = tf.fill(tf.shape(self._rows), constant(True))
+        return self._as_result(_scatter(self._places(self._rows), marks, self._matrix))
+
+    def add_up(self, values: tf.Tensor, dtype: tf.DType, by_segments: bool) -> tf.Tensor:
+        """The sum, as `dtype`, of the values of each cell's ids."""
+        values = join(constant([0], values.dtype), flatten(values))
+        sums = self._sum_segments(values) if by_segments else self._scatter_totals(values, dtype)
+        result = self._as_result(sums)
+        if result.dtype != dtype or self._static.is_fully_defined():
+            return tf.cast(result, dtype)
+        # Adds 0, because LiteRT's Python API cannot read an empty result of a reshape.
+        return result + tf.cast(tf.minimum(self._spare, constant(0, tf.int32)), dtype)
+
+    def _sum_segments(self, values: tf.Tensor) -> tf.Tensor:
+        # Bad ids add the first value, 0, and are spread out so that they crowd no segment.
+        valid, positions = self._rows < self._spare, count_to(tf.size(values))
+        values = tf.reshape(values, tf.shape(positions))  # Makes the gather's gradient dense.
+        values = take(values, tf.where(valid, positions, constant(0, tf.int32)))
+        size = tf.reduce_prod(tf.cast(self._matrix, tf.int64), constant(0, tf.int32))
+        cells = tf.where(valid, self._cells(), tf.cast(positions, tf.int64) % size)
+        size = size if self._static.is_fully_defined() else tf.cast(size, tf.int32)
+        return tf.reshape(tf.math.unsorted_segment_sum(values, cells, size), self._matrix)
+
+    def _scatter_totals(self, values: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
+        # The id that is left in a cell owns it, and collects the values of the others. TFLite
+        # leaves a sum of positions instead; then each id keeps its value, to be added below.
+        count, places, cells = tf.size(self._rows), self._places(self._rows), self._cells()
+        positions = tf.cast(count_to(count), tf.int64)  # A GPU would do int32 on the host.
+        owners = tf.gather_nd(_scatter(places, positions, self._matrix), places)
+        owners = tf.minimum(owners, tf.cast(count - constant(1, tf.int32), tf.int64))
+        is_shared = (self._rows < self._spare) & tf.equal(take(cells, owners), cells)
+        owners = tf.where(is_shared, owners, positions)
+        totals = tf.cast(tf.math.unsorted_segment_sum(values, owners, count), dtype)
+        rows = tf.where(tf.equal(owners, positions), self._rows, self._spare)
+        return _scatter(self._places(rows), totals, self._matrix)
+
+    def _places(self, rows: tf.Tensor) -> tf.Tensor:
+        return tf.stack([rows, self._classes], axis=1)
+
+    def _cells(self) -> tf.Tensor:
+        return flat_cells(self._rows, self._classes, self._width)
+
+    def _as_result(self, matrix: tf.Tensor) -> tf.Tensor:
+        result = tf.reshape(cut(matrix, tf.stack([self._spare, self._width])), self._padded)
+        if self._padded is not self._shape:
+            result = tf.reshape(cut(result, self._shape), self._shape)
+        result.set_shape(self._static)
+        return result
+
+
+def flat_cells(rows: tf.Tensor, classes: tf.Tensor, width: tf.Tensor) -> tf.Tensor:
+    """Each id's place in the flattened result, as a vector."""
+    rows, classes, width = (tf.cast(x, tf.int64) for x in (rows, classes, width))
+    return flatten(rows * width + classes)
+
+
+def sum_type(weights: Sequence[tf.Tensor], dtype: tf.DType) -> tf.DType:
+    """A type that holds the sums for a result of `dtype`."""
+    if weights:
+        return tf.float64 if tf.float64 in (weights[0].dtype, dtype.real_dtype) else tf.float32
+    needs_all_digits = dtype.real_dtype == tf.float64 or (dtype.is_integer and dtype.size > 1)
+    return tf.int64 if needs_all_digits else tf.float32
+
+
+def convert_sums(sums: tf.Tensor, dtype: tf.DType, are_counts: bool) -> tf.Tensor:
+    if dtype.is_integer and not are_counts:
+        # A float cannot hold the largest 64-bit integers, so clipping falls short.
+        top = constant(dtype.max, dtype)
+        return tf.where(sums >= float(dtype.max), top, tf.saturate_cast(sums, dtype))
+    if dtype.is_integer and dtype.size < 8:
+        sums = tf.minimum(sums, constant(dtype.max, sums.dtype))
+    return tf.cast(tf.cast(sums, dtype.real_dtype), dtype)
+
+
+def multi_hot(
+    ids: tf.Tensor,
+    depth: tf.Tensor,
+    row_splits: Sequence[tf.Tensor],
+    weights: Sequence[tf.Tensor],
+    counts: bool,
+    ignore_index: int,
+    T: tf.DType,
+) -> tf.Tensor:
+    require_countable(static := multi_hot_shape(ids, depth, row_splits))
+    classes = classes_of(ids, ignore_index)
+    bags = Bags(classes, classes < depth, row_splits, depth, static)
+    if not counts:
+        return tf.cast(bags.mark(), T)
+
+    dtype = sum_type(weights, T)
+    if weights:
+        values = tf.cast(weights[0], dtype)
+        if not (ids.shape.is_fully_defined() and values.shape.is_fully_defined()):
+            # Fails on another shape even under XLA, which drops our check.
+            values = tf.stack([values, tf.zeros_like(classes, dtype)])[0]
+    else:
+        # Not `ones_like`, of which XLA forgets a size that depends on the data.
+        values = tf.fill(tf.shape(classes), constant(1, tf.int32))
+    known, bag = tf.get_static_value(depth), None if row_splits else ids.shape[-1:].num_elements()
+    few_cells = known is not None and bag is not None and known <= _FEW_CELLS_PER_ID * bag
+    # XLA sums segments in place.
+    sums = bags.add_up(values, dtype, few_cells or is_compiling())
+    return convert_sums(sums, T, are_counts=not weights)
+
+
+def multi_hot_shape(
+    ids: tf.Tensor, depth: tf.Tensor, row_splits: Sequence[tf.Tensor]
+) -> tf.TensorShape:
+    """The static shape of the result."""
+    rows = ids.shape[:-1]
+    if row_splits:
+        bounds = row_splits[0].shape.with_rank(1).as_list()[0]
+        rows = tf.TensorShape([None if bounds is None else bounds - 1])
+    return rows.concatenate([tf.get_static_value(depth)])

@@ -1,0 +1,77 @@
+"""What an id means, in stock ops: the twin of cc/base/ids.h.
+
+Graphs store these ops, and those of every stock form. So they must compile under XLA,
+vectorise, and convert to TFLite and ONNX, which rules out some plainer ways to write them:
+
+- TFLite's float16 quantisation rounds every float constant.
+- tf2onnx turns a select into products and a sum, so NaN, infinity and -0.0 must not meet one.
+- ONNX counts negative indices from the end, and reads a 0 in a new shape as "unchanged".
+- XLA needs int32, and no division, for a size that depends on the data.
+"""
+
+import math
+
+import numpy as np
+import tensorflow as tf
+
+from .._runtime.constants import constant
+
+NO_CLASS = 2**31 - 1  # No depth exceeds it.
+
+
+def shape_of(x: tf.Tensor) -> tf.Tensor:
+    return tf.shape(x, out_type=tf.int64)
+
+
+def flatten(x: tf.Tensor) -> tf.Tensor:
+    return x if x.shape.rank == 1 else tf.reshape(x, constant([-1], tf.int32))
+
+
+def take(values: tf.Tensor, places: tf.Tensor) -> tf.Tensor:
+    return tf.raw_ops.GatherV2(params=values, indices=places, axis=constant(0, tf.int32))
+
+
+def cut(x: tf.Tensor, shape: tf.Tensor) -> tf.Tensor:
+    """The corner of `x` that has this shape."""
+    rank = shape.shape.num_elements()
+    return tf.slice(x, constant([0] * rank, tf.int32) if rank else tf.zeros_like(shape), shape)
+
+
+def join(*vectors: tf.Tensor) -> tf.Tensor:
+    return tf.concat(vectors, axis=constant(0, tf.int32))
+
+
+def count_to(limit: tf.Tensor) -> tf.Tensor:
+    return tf.range(constant(0, tf.int32), limit, constant(1, tf.int32))
+
+
+def widen(ids: tf.Tensor) -> tf.Tensor:
+    """The ids as int64. A float that int64 cannot hold exactly becomes one of its limits."""
+    if not ids.dtype.is_floating:
+        return tf.cast(ids, tf.int64)  # The top half of uint64 wraps to negative ids.
+    x = ids if ids.dtype == tf.float64 else tf.cast(ids, tf.float32)
+    rounded = tf.round(x)
+    # Subnormals must count as zero on every device. Where the bound is flushed or
+    # quantised to zero, this is a test for equality.
+    info = np.finfo(x.dtype.as_numpy_dtype)
+    whole = tf.abs(x - rounded) <= constant(info.tiny - info.smallest_subnormal)
+    return tf.where(whole, tf.cast(rounded, tf.int64), constant(-(2**63), tf.int64))
+
+
+def classes_of(ids: tf.Tensor, ignore_index: int) -> tf.Tensor:
+    """The class that each id names, as int32, or NO_CLASS. It may lie past the depth."""
+    if ids.shape.rank and math.prod(size or 1 for size in ids.shape) > NO_CLASS:
+        # Stock forms count ids in int32. That must not stop the tracing, as our kernels do not.
+        ids = tf.raw_ops.PlaceholderWithDefault(input=ids, shape=[None] * ids.shape.rank)
+    fits = not ids.dtype.is_floating and (ids.dtype.size < 4 or ids.dtype == tf.int32)
+    classes = tf.cast(ids, tf.int32) if fits else widen(ids)
+    nothing = constant(NO_CLASS, classes.dtype)
+    if not fits:
+        classes = tf.minimum(classes, nothing)
+    if not (fits and (ids.dtype.is_unsigned or ids.dtype.is_bool)):
+        classes = tf.where(classes < constant(0, classes.dtype), nothing, classes)
+    classes = tf.cast(classes, tf.int32)
+    if ignore_index < 0:
+        return classes
+    ignored = tf.equal(classes, constant(ignore_index, tf.int32))
+    return tf.where(ignored, constant(NO_CLASS, tf.int32), classes)

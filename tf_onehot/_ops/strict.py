@@ -1,0 +1,73 @@
+"""`strict=True`: finds the first out-of-range id, and reports it."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from .. import raw_ops
+from .._args.checks import require
+from .._args.inputs import AnyTensor, flat_values, with_flat_values
+from .._runtime.constants import constant
+from .._runtime.dispatch import Op
+from . import stock as _stock
+from .classes import flatten, shape_of, take
+
+# On a GPU the stock form runs, so that only its verdict is copied to the host.
+_FIRST_BAD_ID = Op(
+    "TfOnehot>FirstBadId",
+    raw_ops.tf_onehot_first_bad_id,
+    _stock.first_bad_id,
+    lambda ids, depths: {"TI": ids.dtype},
+    devices=("CPU",),
+)
+
+
+def _allowed(ignore_index: int | None, dtype: tf.DType) -> list[int]:
+    """`ignore_index` as `widen` would give it, if an id can equal it."""
+    lowest, highest = (dtype.min, dtype.max) if dtype.is_integer else (1 - 2**63, 2**63 - 2)
+    if ignore_index is None or not int(lowest) <= ignore_index <= int(highest):
+        return []
+    return [ignore_index - 2**64 if ignore_index >= 2**63 else ignore_index]
+
+
+def _coordinates(ids: tf.Tensor | tf.RaggedTensor, position: tf.Tensor) -> tf.Tensor:
+    """The index into `ids` of a flat `position`."""
+    sizes = tf.maximum(shape_of(flat_values(ids)), constant(1, tf.int64))
+    strides = tf.math.cumprod(sizes, constant(0, tf.int32), exclusive=True, reverse=True)
+    index = position // strides % sizes
+    for splits in reversed(ids.nested_row_splits if isinstance(ids, tf.RaggedTensor) else ()):
+        splits = tf.cast(splits, tf.int64)
+        before = splits <= index[0]
+        row = tf.reduce_sum(tf.cast(before, tf.int64)) - 1
+        start = tf.reduce_max(splits * tf.cast(before, tf.int64))
+        index = tf.concat([[row, index[0] - start], index[1:]], axis=0)
+    return index
+
+
+def check_range(ids: AnyTensor, depths: tf.Tensor, ignore_index: int | None) -> AnyTensor:
+    """Returns `ids`, checked against a scalar depth or one for each column."""
+    values = flat_values(ids)
+    first = _FIRST_BAD_ID((values, depths), allowed=_allowed(ignore_index, values.dtype))
+    count = tf.size(values, out_type=tf.int64)
+
+    def message() -> list[Any]:
+        # A graph computes this even if all is well, and even if there are no ids.
+        one = constant(1, tf.int64)
+        found = tf.fill(
+            tf.stack([tf.cast(tf.minimum(count, one), tf.int32)]), tf.minimum(first, count - one)
+        )
+        value, depth = take(flatten(values), found), depths
+        if depths.shape.rank == 1:
+            depth = take(depths, found % constant(max(depths.shape.num_elements(), 1), tf.int64))
+        if isinstance(ids, tf.SparseTensor):
+            place = flatten(take(ids.indices, found))
+        else:
+            place = _coordinates(ids, first)
+        if tf.executing_eagerly():
+            value, depth = value[0], flatten(depth)[0]
+        where = ["got", value, "at position", place]
+        if (known := tf.get_static_value(depth)) is not None and known.ndim == 0:
+            return [f"`indices` must be whole numbers in [0, {known}),", *where]
+        return ["`indices` must be whole numbers in [0, depth),", *where, "where depth is", depth]
+
+    return with_flat_values(ids, require(tf.equal(first, count), message, values))

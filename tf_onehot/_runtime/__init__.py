@@ -1,0 +1,1 @@
+"""The library, and how a call reaches it."""

@@ -1,0 +1,42 @@
+"""Whether our kernels can launch on the visible GPUs, and one warning if not."""
+
+import functools
+import warnings
+
+import tensorflow as tf
+
+from . import library
+from .loader import rebuild_command
+
+
+def gpu_problems() -> dict[str, bytes | None]:
+    """For each visible GPU, why our kernels cannot launch on it, or None."""
+    return {
+        gpu.name: library.cuda_problem(int(gpu.name.rpartition(":")[2]))
+        for gpu in tf.config.get_visible_devices("GPU")
+    }
+
+
+def _warn(cause: str, cure: str) -> None:
+    warnings.warn(
+        f"tf_onehot will use stock kernels on the GPU, which are right but no faster: {cause}. "
+        f"To use its own, {cure}:\n  TF_ONEHOT_CUDA=1 {rebuild_command()}",
+        RuntimeWarning,
+        stacklevel=1,
+    )
+
+
+@functools.cache
+def warn_if_built_without_cuda() -> None:
+    """Says what the build said, since pip hides that. Touches no GPU."""
+    if not library.cuda_architectures() and tf.config.get_visible_devices("GPU"):
+        _warn("it was built without CUDA", "put nvcc 12 or 13 on PATH and run")
+
+
+@functools.cache
+def gpus_are_usable() -> bool:
+    warn_if_built_without_cuda()
+    problem = next(filter(None, gpu_problems().values()), None)
+    if problem and library.cuda_architectures():
+        _warn(problem.decode(), "update the driver, or put an nvcc that suits it on PATH and run")
+    return problem is None

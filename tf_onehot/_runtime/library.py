@@ -1,0 +1,56 @@
+"""The loaded library: its ops, and its process-wide settings."""
+
+import ctypes
+import os
+from collections.abc import Callable
+from typing import Any
+
+from .loader import load
+
+_DEFAULT_CACHE_MB = 1024
+
+path, ops = load()
+_c = ctypes.CDLL(str(path))
+
+
+def _function(name: str, result: Any, *arguments: Any) -> Callable[..., Any]:
+    return ctypes.CFUNCTYPE(result, *arguments)((name, _c))
+
+
+kernel_runs = _function("TfOnehotKernelRuns", ctypes.c_int64)
+idle_bytes = _function("TfOnehotIdleBytes", ctypes.c_size_t)
+vector_path = _function("TfOnehotVectorPath", ctypes.c_char_p)
+cuda_architectures = _function("TfOnehotCudaArchitectures", ctypes.c_char_p)
+# Why our kernels cannot launch on the GPU of that ordinal, or None if they can.
+cuda_problem = _function("TfOnehotCudaProbe", ctypes.c_char_p, ctypes.c_int)
+
+
+def accelerate(enabled: bool = True) -> None:
+    """Also runs plain `tf.one_hot` graph nodes on our kernel, with identical results.
+
+    This speeds up existing SavedModels, and Keras's own layers, with no other edit.
+    It affects graphs instantiated from now on: a function that has already been
+    called keeps the kernel that it has. It is off by default.
+
+    Args:
+        enabled: False turns it off again.
+    """
+    _c.TfOnehotAccelerate(ctypes.c_bool(enabled))
+
+
+def release_memory() -> None:
+    """Hands idle output buffers back to the system. Live tensors are untouched."""
+    _c.TfOnehotReleaseMemory()
+
+
+def _read_cache_mb() -> int:
+    text = os.environ.get("TF_ONEHOT_CACHE_MB", "").strip() or str(_DEFAULT_CACHE_MB)
+    if not text.isdecimal():
+        raise ValueError(
+            f"TF_ONEHOT_CACHE_MB must be a whole number of megabytes, 0 or more, got {text!r}"
+        )
+    return int(text)
+
+
+cache_mb = _read_cache_mb()
+_c.TfOnehotSetCacheLimit(ctypes.c_size_t(min(cache_mb << 20, 2**62)))
