@@ -23,3 +23,35 @@ def device(request):
         pytest.skip(f"TensorFlow sees no {request.param}")
     with tf.device(request.param):
         yield request.param
+
+
+@pytest.fixture
+def poisoned(monkeypatch):
+    """Makes the stock form of whatever is traced raise an error if it runs."""
+    import tensorflow as tf
+
+    from tf_onehot._runtime import dispatch, marker
+
+    def mark(results, *rest):
+        beyond = [tf.gather(tf.expand_dims(x, 0), 1 + tf.size(x), name="poison") for x in results]
+        return marker.mark(beyond, *rest)
+
+    monkeypatch.setattr(dispatch, "mark", mark)
+
+
+@pytest.fixture
+def accelerated():
+    import tf_onehot
+
+    tf_onehot.accelerate()
+    yield
+    tf_onehot.accelerate(False)
+
+
+@pytest.fixture(params=["lowered", "functional"])
+def control_flow(request, monkeypatch):
+    """A functional If or While runs its body on one device, where int32 is delicate."""
+    from tensorflow.python.ops import control_flow_util_v2
+
+    is_lowered = request.param == "lowered"
+    monkeypatch.setattr(control_flow_util_v2, "_DISABLE_LOWER_USING_SWITCH_MERGE", not is_lowered)

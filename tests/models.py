@@ -1,11 +1,4 @@
-"""A model and a module that use every encoder and layer.
-
-`python -m tests.models FOLDER` saves both. That made tests/fixtures/format_1, which
-must never be made again: it stands for what users have stored.
-"""
-
-import sys
-from pathlib import Path
+"""A model and a module that use every encoder and layer, for the tests of exports."""
 
 import keras
 import numpy as np
@@ -91,7 +84,3 @@ def save(folder):
     model.save(folder / "layers.keras")
     model.export(folder / "layers", verbose=False)
     tf.saved_model.save(module, folder / "functions", module.encode.get_concrete_function())
-
-
-if __name__ == "__main__":
-    save(Path(sys.argv[1]))

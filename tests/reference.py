@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 
-def label(value, depth, ignore_index=None):
+def class_of(value, depth, ignore_index=None):
     """The class that one id lights, or None."""
     value = value.item()
     if isinstance(value, float) and not (math.isfinite(value) and value.is_integer()):
@@ -17,7 +17,7 @@ def first_bad(ids, depths, ignore_index=None):
     """The position of the first id that `strict` refuses, or None."""
     depths = np.broadcast_to(depths, ids.shape)
     for at in np.ndindex(ids.shape):
-        if label(ids[at], int(depths[at])) is None and ids[at].item() != ignore_index:
+        if class_of(ids[at], int(depths[at])) is None and ids[at].item() != ignore_index:
             return at
     return None
 
@@ -26,7 +26,7 @@ def one_hot(ids, depth, on=1, off=0, axis=-1, dtype=np.float32, ignore_index=Non
     ids = np.asarray(ids)
     result = np.full((*ids.shape, depth), off, dtype)
     for at in np.ndindex(ids.shape):
-        if (j := label(ids[at], depth, ignore_index)) is not None:
+        if (j := class_of(ids[at], depth, ignore_index)) is not None:
             result[(*at, j)] = on
     return np.moveaxis(result, -1, axis)
 
@@ -36,7 +36,7 @@ def multi_hot(ids, depth, counts=False, weights=None, dtype=np.float32, ignore_i
     weights = np.ones(ids.shape) if weights is None else np.atleast_1d(weights)
     sums = np.zeros((*ids.shape[:-1], depth))
     for at in np.ndindex(ids.shape):
-        if (j := label(ids[at], depth, ignore_index)) is not None:
+        if (j := class_of(ids[at], depth, ignore_index)) is not None:
             sums[(*at[:-1], j)] += float(weights[at])
     if not counts:
         sums = np.minimum(sums, 1)

@@ -12,7 +12,7 @@ import pytest
 import tensorflow as tf
 from tensorflow.python.eager import context
 
-from tf_onehot._runtime import library
+import tf_onehot
 
 ROOT = Path(__file__).parent.parent
 
@@ -33,11 +33,25 @@ def name_of(value):
     return getattr(value, "name", None) or getattr(value, "__name__", None)
 
 
+# These serve the others, and run even where a test expects no encoder to.
+HELPERS = {"FirstBadId", "GroupByRow", "CountBags"}
+
+
+@contextlib.contextmanager
+def counting():
+    """Gives a dict that afterwards says how often each op ran, by its short name."""
+    before, ran = tf_onehot.kernel_runs(), {}
+    yield ran
+    for op, runs in tf_onehot.kernel_runs().items():
+        if runs > before.get(op, 0):
+            ran[op.removeprefix("TfOnehot>")] = runs - before.get(op, 0)
+
+
 @contextlib.contextmanager
 def our_kernel(runs=True):
-    before = library.kernel_runs()
-    yield
-    assert (library.kernel_runs() > before) == runs, f"expected our kernel to run: {runs}"
+    with counting() as ran:
+        yield
+    assert bool(ran.keys() - HELPERS) == runs, f"expected our kernel to run: {runs}"
 
 
 def spec_of(x, mode):

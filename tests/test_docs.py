@@ -16,7 +16,8 @@ PAGES = [
     if "```pycon" in path.read_text()
 ]
 DOCUMENTED = [
-    getattr(tf_onehot, name) for name in ("one_hot", "ones", "multi_hot", "one_hot_columns")
+    getattr(tf_onehot, name)
+    for name in ("one_hot", "ones", "multi_hot", "one_hot_columns", "kernel_runs")
 ]
 DOCUMENTED += [getattr(tf_onehot.layers, name) for name in tf_onehot.layers.__all__]
 

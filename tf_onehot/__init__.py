@@ -5,10 +5,11 @@ from ._ops.columns import one_hot_columns
 from ._ops.multi_hot import multi_hot
 from ._ops.one_hot import one_hot
 from ._ops.ones import ones
-from ._runtime.library import accelerate, release_memory
+from ._runtime.library import accelerate, kernel_runs, release_memory
 
 __all__ = [
     "accelerate",
+    "kernel_runs",
     "layers",
     "multi_hot",
     "one_hot",

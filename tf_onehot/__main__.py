@@ -41,12 +41,13 @@ def _facts() -> dict[str, object]:
 
 def _check(encode: Callable[[tf.Tensor, int], tf.Tensor], device: str) -> str:
     ids = np.arange(-1, 6)
-    before = library.kernel_runs()
+    before = library.kernel_runs()["TfOnehot>OneHot"]
     with tf.device(device):
         result = encode(tf.constant(ids), 5)
     if not np.array_equal(result, ids[:, None] == np.arange(5)):
         return "FAILED: wrong result"
-    return "ok" if library.kernel_runs() > before else "FAILED: the stock form ran"
+    ran = library.kernel_runs()["TfOnehot>OneHot"] > before
+    return "ok" if ran else "FAILED: the stock form ran"
 
 
 def main() -> int:

@@ -13,26 +13,35 @@
 
 namespace tf_onehot {
 
-enum class Type {
-  kBool,
-  kInt8,
-  kUint8,
-  kInt16,
-  kUint16,
-  kInt32,
-  kUint32,
-  kInt64,
-  kUint64,
-  kHalf,
-  kBfloat16,
-  kFloat,
-  kDouble,
-  kComplex64,  // The complex types are values only, never ids.
-  kComplex128,
-};
+// Every type of fixed size: its name here, its bytes and its name in
+// TensorFlow. The complex ones are values only, never ids, and come last.
+// clang-format off
+#define TF_ONEHOT_FOR_EACH_TYPE(X) \
+  X(kBool, 1, DT_BOOL)             \
+  X(kInt8, 1, DT_INT8)             \
+  X(kUint8, 1, DT_UINT8)           \
+  X(kInt16, 2, DT_INT16)           \
+  X(kUint16, 2, DT_UINT16)         \
+  X(kInt32, 4, DT_INT32)           \
+  X(kUint32, 4, DT_UINT32)         \
+  X(kInt64, 8, DT_INT64)           \
+  X(kUint64, 8, DT_UINT64)         \
+  X(kHalf, 2, DT_HALF)             \
+  X(kBfloat16, 2, DT_BFLOAT16)     \
+  X(kFloat, 4, DT_FLOAT)           \
+  X(kDouble, 8, DT_DOUBLE)         \
+  X(kComplex64, 8, DT_COMPLEX64)   \
+  X(kComplex128, 16, DT_COMPLEX128)
+// clang-format on
+
+#define TF_ONEHOT_NAME(name, bytes, dtype) name,
+enum class Type { TF_ONEHOT_FOR_EACH_TYPE(TF_ONEHOT_NAME) };
+#undef TF_ONEHOT_NAME
 
 constexpr int SizeOf(Type type) {
-  constexpr int kSizes[] = {1, 1, 1, 2, 2, 4, 4, 8, 8, 2, 2, 4, 8, 8, 16};
+#define TF_ONEHOT_BYTES(name, bytes, dtype) bytes,
+  constexpr int kSizes[] = {TF_ONEHOT_FOR_EACH_TYPE(TF_ONEHOT_BYTES)};
+#undef TF_ONEHOT_BYTES
   return kSizes[static_cast<int>(type)];
 }
 

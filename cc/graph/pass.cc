@@ -2,19 +2,23 @@
 // IdentityN from the custom op that its marker names. The stock nodes that fed
 // it are then dead, and get pruned. Whatever this pass leaves alone is still
 // right.
+//
+// A graph may still hold calls, Ifs and Whiles, whose bodies are inlined later
+// or never. Each of those gets a rewritten copy of its function. The original
+// stays stock, since it may yet be saved, compiled or sent to another process.
 #include <map>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
+#include "absl/algorithm/container.h"
 #include "absl/strings/match.h"
 #include "cc/encode/cuda/launch.h"
+#include "cc/graph/marker.h"
 #include "cc/tf/state.h"
-#include "google/protobuf/text_format.h"
 #include "tensorflow/core/common_runtime/optimization_registry.h"
-#include "tensorflow/core/framework/node_def_util.h"
-#include "tensorflow/core/framework/op_def_util.h"
 #include "tensorflow/core/framework/op_kernel.h"
 
 namespace tf_onehot {
@@ -26,11 +30,6 @@ using tf::Graph;
 using tf::Node;
 using tf::NodeDef;
 
-// The marker's format is in docs/deployment.md.
-constexpr char kVersionAttr[] = "_tf_onehot_version";
-constexpr char kOpAttr[] = "_tf_onehot_op";
-constexpr char kOurs[] = "TfOnehot>";
-
 bool GpuCanLaunch(int ordinal) {
   static std::mutex mutex;
   static auto* const known = new std::map<int, bool>;
@@ -40,11 +39,7 @@ bool GpuCanLaunch(int ordinal) {
   return entry->second;
 }
 
-// Whether `def` can run on the device that `neighbour` was placed on.
-bool RunsBeside(const NodeDef& def, const Node& neighbour,
-                const tf::DeviceSet& devices) {
-  const tf::Device* device =
-      devices.FindDeviceByName(neighbour.assigned_device_name());
+bool RunsOn(const NodeDef& def, const tf::Device* device) {
   // Another process may not have this library.
   if (device == nullptr || !device->IsLocal()) return false;
   if (!tf::KernelDefAvailable(tf::DeviceType(device->device_type()), def)) {
@@ -56,161 +51,247 @@ bool RunsBeside(const NodeDef& def, const Node& neighbour,
          GpuCanLaunch(gpu->gpu_id);
 }
 
-// Whether `def` is a valid node of ours that can compute `node`'s first
-// `results` outputs from `node`'s inputs, counting from `first_input`.
-bool Fits(NodeDef* def, const Node& node, int results, int first_input) {
-  if (first_input > node.num_inputs()) return false;
-  const tf::OpRegistrationData* op = nullptr;
-  if (!absl::StartsWith(def->op(), kOurs) ||
-      !tf::OpRegistry::Global()->LookUp(def->op(), &op).ok()) {
-    return false;
-  }
-  // ValidateNodeDef passes over these, and a later release's attr may matter.
-  for (const auto& [name, value] : def->attr()) {
-    if (tf::FindAttr(name, op->op_def) == nullptr ||
-        value.value_case() == tf::AttrValue::kPlaceholder) {
-      return false;
-    }
-  }
-  tf::AddDefaultsToNodeDef(op->op_def, def);
-  // The attrs come first, since one of them may be a length to allocate.
-  for (const auto& argument : op->op_def.input_arg()) {
-    const auto length = def->attr().find(argument.number_attr());
-    if (length != def->attr().end() && length->second.i() > node.num_inputs()) {
-      return false;
-    }
-  }
-  for (int i = first_input; i < node.num_inputs(); ++i) def->add_input("input");
-  tf::DataTypeVector inputs, outputs;
-  const bool valid =
-      tf::ValidateNodeDef(*def, op->op_def).ok() &&
-      tf::InOutTypesForNode(*def, op->op_def, &inputs, &outputs).ok();
-  def->clear_input();
-  const tf::DataTypeVector &given = node.input_types(),
-                           &made = node.output_types();
-  return valid &&
-         outputs == tf::DataTypeVector(made.begin(), made.begin() + results) &&
-         inputs == tf::DataTypeVector(given.begin() + first_input, given.end());
+// Whether these attrs hand a node or a function to XLA, which lacks our ops.
+bool IsCompiled(const tf::AttrValueMap& attrs) {
+  const auto is_set = [&](const char* name) {
+    return attrs.contains(name) && attrs.at(name).b();
+  };
+  return is_set("_XlaMustCompile") || is_set("_XlaCompile") ||
+         attrs.contains("_xla_compile_id") || attrs.contains("_tpu_replicate");
 }
 
-// The node that a marker asks for, and how many of its inputs that replaces.
-struct Marked {
-  NodeDef def;
-  int results;
-};
-
-// Gives nothing for a marker that this release does not understand.
-std::optional<Marked> ReadMarker(const Node& node) {
-  const tf::AttrValue* version = node.attrs().Find(kVersionAttr);
-  const tf::AttrValue* text = node.attrs().Find(kOpAttr);
-  if (version == nullptr || text == nullptr) return std::nullopt;
-  google::protobuf::TextFormat::Parser parser;
-  parser.SetRecursionLimit(8);  // Ours nest three deep; the stack is finite.
-  tf::NameAttrList op;
-  if (!parser.ParseFromString(text->s(), &op)) return std::nullopt;
-  NodeDef def;
-  def.set_op(op.name());
-  *def.mutable_attr() = op.attr();
-  const tf::OpDef* registered;
-  if (!tf::OpRegistry::Global()->LookUpOpDef(op.name(), &registered).ok())
-    return std::nullopt;
-  const int results = registered->output_arg_size();
-  if (version->i() != (results == 1 ? 1 : 2) ||
-      !Fits(&def, node, results, results))
-    return std::nullopt;
-  return Marked{def, results};
+// Whether `node` runs its functions itself, there and then. A dataset op does
+// not.
+bool RunsFunctions(const NodeDef& node) {
+  constexpr const char* kOps[] = {"PartitionedCall",
+                                  "StatefulPartitionedCall",
+                                  "If",
+                                  "StatelessIf",
+                                  "Case",
+                                  "StatelessCase",
+                                  "While",
+                                  "StatelessWhile"};
+  return absl::c_linear_search(kOps, node.op()) && !IsCompiled(node.attr());
 }
 
-// Adds `def` beside `neighbour`, with `node`'s control inputs and its data
-// inputs from `first_input` on.
-absl::StatusOr<Node*> AddTwin(Graph* graph, NodeDef def, const Node& node,
-                              int first_input, const Node& neighbour) {
-  def.set_name(graph->NewName(node.name() + "/tf_onehot"));
-  def.set_device(neighbour.requested_device());
-  for (int i = first_input; i < node.num_inputs(); ++i) def.add_input("");
-  absl::StatusOr<Node*> twin = graph->AddNode(std::move(def));
-  if (!twin.ok()) return twin;
-  (*twin)->set_assigned_device_name(neighbour.assigned_device_name());
-  for (const Edge* edge : node.in_edges()) {
-    if (edge->IsControlEdge()) {
-      graph->AddControlEdge(edge->src(), *twin);
-    } else if (edge->dst_input() >= first_input) {
-      graph->AddEdge(edge->src(), edge->src_output(), *twin,
-                     edge->dst_input() - first_input);
-    }
-  }
-  return twin;
-}
+class Rewriter {
+ public:
+  Rewriter(const tf::GraphOptimizationPassOptions& options, bool plain_too)
+      : graph_(options.graph->get()),
+        library_(options.flib_def),
+        devices_(*options.device_set),
+        plain_too_(plain_too) {}
 
-absl::Status SwapMarked(Graph* graph, Node* marker,
-                        const tf::DeviceSet& devices) {
-  const std::optional<Marked> marked = ReadMarker(*marker);
-  const Node* stock;
-  if (!marked || !marker->input_node(0, &stock).ok()) return absl::OkStatus();
-  // A session optimises its graph, and then runs this pass on the result.
-  if (absl::StartsWith(stock->type_string(), kOurs)) return absl::OkStatus();
-  // IdentityN can be placed anywhere, even strings on a GPU.
-  for (const Node* neighbour : {static_cast<const Node*>(marker), stock}) {
-    if (!RunsBeside(marked->def, *neighbour, devices)) continue;
-    const absl::StatusOr<Node*> twin =
-        AddTwin(graph, marked->def, *marker, marked->results, *neighbour);
-    if (!twin.ok()) return twin.status();
-    for (int i = 0; i < marked->results; ++i) {
-      TF_RETURN_IF_ERROR(graph->UpdateEdge(*twin, i, marker, i));
+  absl::Status Run() {
+    std::vector<Node*> nodes;
+    for (Node* node : graph_->op_nodes()) nodes.push_back(node);
+    for (Node* node : nodes) {
+      TF_RETURN_IF_ERROR(SwapMarked(node));
+      if (!RunsFunctions(node->def())) continue;
+      tf::AttrValueMap attrs = node->def().attr();
+      if (!Redirect(&attrs, DeviceOf(*node))) continue;
+      for (const auto& [name, value] : attrs) {
+        node->ClearAttr(name);
+        node->AddAttr(name, value);
+      }
     }
-    break;
-  }
-  return absl::OkStatus();
-}
-
-// Replaces a plain OneHot, keeping its name for those who fetch it.
-absl::Status SwapPlain(Graph* graph, Node* stock,
-                       const tf::DeviceSet& devices) {
-  NodeDef def;
-  def.set_op("TfOnehot>OneHot");
-  for (const char* name : {"T", "TI", "axis"}) {
-    if (const tf::AttrValue* value = stock->attrs().Find(name)) {
-      (*def.mutable_attr())[name] = *value;
+    // Only now, or the OneHot inside a stock form would pass for a marker's
+    // twin.
+    for (Node* node : nodes) {
+      if (plain_too_) TF_RETURN_IF_ERROR(SwapPlain(node));
     }
-  }
-  // Stock refuses an axis below -1, and must go on doing so.
-  if (!Fits(&def, *stock, 1, 0) || def.attr().at("axis").i() < -1 ||
-      !RunsBeside(def, *stock, devices)) {
     return absl::OkStatus();
   }
-  const absl::StatusOr<Node*> twin = AddTwin(graph, def, *stock, 0, *stock);
-  if (!twin.ok()) return twin.status();
-  for (const Edge* edge : stock->out_edges()) {
-    graph->AddEdge(*twin, edge->src_output(), edge->dst(), edge->dst_input());
+
+ private:
+  const tf::Device* DeviceOf(const Node& node) const {
+    return devices_.FindDeviceByName(node.assigned_device_name());
   }
-  const std::string name = stock->name();
-  graph->RemoveNode(stock);
-  (*twin)->set_name(name);
-  return absl::OkStatus();
-}
+
+  // Adds `def` beside `neighbour`, with `node`'s control inputs and its data
+  // inputs from `first_input` on.
+  absl::StatusOr<Node*> AddTwin(NodeDef def, const Node& node, int first_input,
+                                const Node& neighbour) {
+    def.set_name(graph_->NewName(node.name() + "/tf_onehot"));
+    def.set_device(neighbour.requested_device());
+    for (int i = first_input; i < node.num_inputs(); ++i) def.add_input("");
+    absl::StatusOr<Node*> twin = graph_->AddNode(std::move(def));
+    if (!twin.ok()) return twin;
+    (*twin)->set_assigned_device_name(neighbour.assigned_device_name());
+    for (const Edge* edge : node.in_edges()) {
+      if (edge->IsControlEdge()) {
+        graph_->AddControlEdge(edge->src(), *twin);
+      } else if (edge->dst_input() >= first_input) {
+        graph_->AddEdge(edge->src(), edge->src_output(), *twin,
+                        edge->dst_input() - first_input);
+      }
+    }
+    return twin;
+  }
+
+  absl::Status SwapMarked(Node* marker) {
+    const std::optional<Twin> twin = ReadMarker(marker->def());
+    const Node* stock;
+    if (!twin || !marker->input_node(0, &stock).ok()) return absl::OkStatus();
+    // A session optimises its graph, and then runs this pass on the result.
+    if (stock->type_string() == twin->def.op()) return absl::OkStatus();
+    const int results = twin->op->output_arg_size();
+    // IdentityN can be placed anywhere, even strings on a GPU.
+    for (const Node* neighbour : {static_cast<const Node*>(marker), stock}) {
+      if (!RunsOn(twin->def, DeviceOf(*neighbour))) continue;
+      const absl::StatusOr<Node*> added =
+          AddTwin(twin->def, *marker, results, *neighbour);
+      if (!added.ok()) return added.status();
+      for (int i = 0; i < results; ++i) {
+        TF_RETURN_IF_ERROR(graph_->UpdateEdge(*added, i, marker, i));
+      }
+      break;
+    }
+    return absl::OkStatus();
+  }
+
+  // Replaces a plain OneHot, keeping its name for those who fetch it.
+  absl::Status SwapPlain(Node* stock) {
+    const std::optional<Twin> twin = ReadPlain(stock->def());
+    if (!twin || !RunsOn(twin->def, DeviceOf(*stock))) return absl::OkStatus();
+    const absl::StatusOr<Node*> added = AddTwin(twin->def, *stock, 0, *stock);
+    if (!added.ok()) return added.status();
+    for (const Edge* edge : stock->out_edges()) {
+      graph_->AddEdge(*added, edge->src_output(), edge->dst(),
+                      edge->dst_input());
+    }
+    const std::string name = stock->name();
+    graph_->RemoveNode(stock);
+    (*added)->set_name(name);
+    return absl::OkStatus();
+  }
+
+  // Points the attrs of a caller on `device` at rewritten functions. Returns
+  // whether there were any.
+  bool Redirect(tf::AttrValueMap* attrs, const tf::Device* device) {
+    bool changed = false;
+    const auto redirect = [&](tf::NameAttrList& function) {
+      const std::string name = Rewritten(function.name(), device);
+      changed |= name != function.name();
+      function.set_name(name);
+    };
+    for (auto& [name, value] : *attrs) {
+      if (value.has_func()) redirect(*value.mutable_func());
+      if (value.list().func_size() > 0)
+        absl::c_for_each(*value.mutable_list()->mutable_func(), redirect);
+    }
+    return changed;
+  }
+
+  // The name of a copy of the function that runs our ops, or its own name.
+  std::string Rewritten(const std::string& name, const tf::Device* device) {
+    // Entered before the work, so that a recursive call keeps the original.
+    const auto [entry, is_new] = copies_.try_emplace({name, device}, name);
+    const tf::FunctionDef* original = library_ ? library_->Find(name) : nullptr;
+    if (!is_new || !device || !original || IsCompiled(original->attr()))
+      return entry->second;
+    // These are found by their names or attrs, which a copy would confuse.
+    if (original->attr().contains("api_implements") ||
+        !library_->FindGradient(name).empty())
+      return name;
+
+    const auto matters = [](const NodeDef& node) {
+      return node.op() == "IdentityN" || node.op() == "OneHot" ||
+             RunsFunctions(node);
+    };
+    if (absl::c_none_of(original->node_def(), matters)) return name;
+    tf::FunctionDef copy = *original;
+    if (!RewriteBody(&copy, device)) return name;
+    // Instantiations are cached by name, so the name must follow the contents.
+    const std::string renamed =
+        absl::StrCat(name, "_tf_onehot_", absl::Hex(tf::FunctionDefHash(copy)));
+    copy.mutable_signature()->set_name(renamed);
+    const tf::StackTracesMap* traces = library_->GetStackTraces(name);
+    // A session's graph has a library of its own; a function's looks in ours.
+    if (graph_->flib_def().Contains(name) &&
+        !graph_->mutable_flib_def()->AddFunctionDef(copy).ok()) {
+      return name;
+    }
+    if (library_->AddFunctionDef(copy, traces ? *traces : tf::StackTracesMap{})
+            .ok()) {
+      entry->second = renamed;
+    }
+    return entry->second;
+  }
+
+  // A body is not placed yet. A node goes where its caller is, unless it asks
+  // for somewhere else. Gives null if there is no such device.
+  const tf::Device* Place(const NodeDef& node, const tf::Device& caller) const {
+    tf::DeviceNameUtils::ParsedName asked;
+    if (!tf::DeviceNameUtils::ParseFullName(node.device(), &asked))
+      return nullptr;
+    if (tf::DeviceNameUtils::IsSpecification(asked, caller.parsed_name()))
+      return &caller;
+    tf::DeviceNameUtils::MergeUnsetDevNames(
+        &asked, tf::DeviceNameUtils::AddressSpace(caller.parsed_name()));
+    std::vector<tf::Device*> found;
+    devices_.FindMatchingDevices(asked, &found);
+    return found.empty() ? nullptr : found[0];
+  }
+
+  bool RewriteBody(tf::FunctionDef* function, const tf::Device* caller) {
+    std::set<std::string> names;
+    for (const NodeDef& node : function->node_def()) names.insert(node.name());
+    bool changed = false;
+    for (int i = 0, size = function->node_def_size(); i < size; ++i) {
+      NodeDef& node = *function->mutable_node_def(i);
+      const tf::Device* device = Place(node, *caller);
+      if (RunsFunctions(node)) changed |= Redirect(node.mutable_attr(), device);
+      const std::optional<Twin> plain =
+          plain_too_ ? ReadPlain(node) : std::nullopt;
+      const std::optional<Twin> twin = plain ? plain : ReadMarker(node);
+      if (!twin || IsCompiled(node.attr()) || !RunsOn(twin->def, device))
+        continue;
+      if (plain) {
+        node.set_op(twin->def.op());
+        *node.mutable_attr() = twin->def.attr();
+        node.set_device(device->name());
+        changed = true;
+        continue;
+      }
+      // An input is "node:output:index", an argument's name, or "^node".
+      const int results = twin->op->output_arg_size();
+      const std::string name = node.name() + "/tf_onehot";
+      // The name is taken if this is already a copy, as in a session's second
+      // pass.
+      if (node.input_size() < results || names.count(name)) continue;
+      NodeDef& added = *function->add_node_def() = twin->def;
+      added.set_name(name);
+      added.set_device(device->name());
+      added.mutable_input()->Add(node.input().begin() + results,
+                                 node.input().end());
+      for (int k = 0; k < results; ++k) {
+        node.set_input(
+            k, absl::StrCat(name, ":", twin->op->output_arg(k).name(), ":0"));
+      }
+      changed = true;
+    }
+    return changed;
+  }
+
+  Graph* const graph_;
+  tf::FunctionLibraryDefinition* const library_;
+  const tf::DeviceSet& devices_;
+  const bool plain_too_;
+  std::map<std::pair<std::string, const tf::Device*>, std::string> copies_;
+};
 
 class SwapPass : public tf::GraphOptimizationPass {
  public:
   absl::Status Run(const tf::GraphOptimizationPassOptions& options) override {
     if (!options.graph || !options.device_set) return absl::OkStatus();
-    Graph* const graph = options.graph->get();
     // An eager op runs as a function that is cached for good, so taking it over
     // could not be undone.
     const bool is_eager_op =
         options.function_def != nullptr &&
         absl::StartsWith(options.function_def->signature().name(),
                          "__wrapped__");
-    const bool plain_too = accelerate && !is_eager_op;
-    std::vector<Node*> nodes;
-    for (Node* node : graph->op_nodes()) nodes.push_back(node);
-    for (Node* node : nodes) {
-      if (node->type_string() == "IdentityN") {
-        TF_RETURN_IF_ERROR(SwapMarked(graph, node, *options.device_set));
-      } else if (plain_too && node->type_string() == "OneHot") {
-        TF_RETURN_IF_ERROR(SwapPlain(graph, node, *options.device_set));
-      }
-    }
-    return absl::OkStatus();
+    return Rewriter(options, accelerate && !is_eager_op).Run();
   }
 };
 

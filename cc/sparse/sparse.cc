@@ -6,15 +6,14 @@
 #include <numeric>
 #include <vector>
 
-#include "cc/encode/cpu/tiles.h"
-
 namespace tf_onehot::cpu {
 namespace {
 
 // Sorting an id takes about as long as writing this many bytes.
 constexpr int kBytesPerId = 256;
-// A bag is tallied rather than sorted if its classes span no more than this for
-// each id: a cell of the tally costs about 1 ns, and sorting an id 10 to 50.
+// A bag is tallied rather than sorted if its classes reach no further than this
+// for each id: a cell of the tally costs about 1 ns, and sorting an id 10
+// to 50.
 constexpr int kTallyCellsPerId = 8;
 
 // Wraps for coordinates that lie outside.
@@ -51,17 +50,17 @@ RowOrder Inspect(const Threads& threads, const Coordinates& coordinates) {
                  : RowOrder::kGrouped;
 }
 
-// Reduces `classes[0, n)`, all below `span`, to the distinct ones in order,
+// Reduces `classes[0, n)`, all below `range`, to the distinct ones in order,
 // with their `counts`. Returns how many those are. `tally` is all zeros between
 // calls.
-int64_t Reduce(uint32_t* classes, int64_t n, uint32_t span, int64_t* counts,
+int64_t Reduce(uint32_t* classes, int64_t n, uint32_t range, int64_t* counts,
                std::vector<int64_t>& tally) {
   int64_t distinct = 0;
-  if (span <= kTallyCellsPerId * n) {
-    if (tally.size() < span) tally.resize(span);
+  if (range <= kTallyCellsPerId * n) {
+    if (tally.size() < range) tally.resize(range);
     for (int64_t i = 0; i < n; ++i) ++tally[classes[i]];
     // The last class occurs, so no store here passes the last entry.
-    for (uint32_t c = 0; c < span; ++c) {
+    for (uint32_t c = 0; c < range; ++c) {
       classes[distinct] = c;
       counts[distinct] = tally[c];
       distinct += tally[c] != 0;
@@ -131,10 +130,10 @@ int64_t BagCounts::Count() {
         uint32_t* const bag = &classes_[start];
         uint32_t* const valid_end = std::remove_if(
             bag, bag + (end - start), [&](uint32_t c) { return c >= depth_; });
-        const uint32_t span =
+        const uint32_t range =
             bag == valid_end ? 0 : *std::max_element(bag, valid_end) + 1;
         first_entry_[row + 1] =
-            Reduce(bag, valid_end - bag, span, &counts_[start], tally);
+            Reduce(bag, valid_end - bag, range, &counts_[start], tally);
         start = end;
       }
     } catch (const std::bad_alloc&) {

@@ -6,7 +6,7 @@
 #include <memory>
 
 #include "cc/base/ids.h"
-#include "cc/encode/cpu/encode.h"
+#include "cc/base/machine.h"
 
 namespace tf_onehot::cpu {
 

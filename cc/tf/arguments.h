@@ -2,6 +2,7 @@
 #ifndef TF_ONEHOT_CC_TF_ARGUMENTS_H_
 #define TF_ONEHOT_CC_TF_ARGUMENTS_H_
 
+#include <algorithm>
 #include <cstdint>
 #include <vector>
 
@@ -32,6 +33,25 @@ inline absl::Status CheckScalar(const char* name,
 inline absl::Status CheckDepth(const tensorflow::Tensor& depth) {
   if (depth.dims() != 0) return CheckScalar("depth", depth);
   return CheckDepth("depth", depth.scalar<int32_t>()());
+}
+
+inline absl::Status CheckSplits(const tensorflow::Tensor& indices,
+                                const tensorflow::Tensor& splits, bool on_gpu) {
+  if (indices.dims() != 1 || splits.dims() != 1 || splits.NumElements() == 0) {
+    return Invalid(
+        "`indices` must be a vector and `row_splits` a non-empty "
+        "one, got shapes ",
+        indices.shape().DebugString(), " and ", splits.shape().DebugString());
+  }
+  if (on_gpu) return absl::OkStatus();  // Its kernels are safe with any.
+  const int64_t* first = splits.flat<int64_t>().data();
+  const int64_t* last = first + splits.NumElements();
+  if (*first == 0 && last[-1] == indices.NumElements() &&
+      std::is_sorted(first, last)) {
+    return absl::OkStatus();
+  }
+  return Invalid("`row_splits` must rise from 0 to the number of ids, ",
+                 indices.NumElements(), ", got ", splits.SummarizeValue(10));
 }
 
 inline absl::Status ResultShape(absl::Span<const int64_t> dims,

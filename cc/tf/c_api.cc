@@ -10,7 +10,7 @@ namespace tf_onehot {
 extern "C" {
 
 void TfOnehotAccelerate(bool enabled) { accelerate = enabled; }
-int64_t TfOnehotKernelRuns() { return kernel_runs; }
+int64_t TfOnehotKernelRuns(const char* op) { return RunsOf(op); }
 
 void TfOnehotSetCacheLimit(size_t bytes) { BufferCache::Get().SetLimit(bytes); }
 void TfOnehotReleaseMemory() { BufferCache::Get().Release(); }

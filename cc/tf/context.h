@@ -3,19 +3,41 @@
 #define TF_ONEHOT_CC_TF_CONTEXT_H_
 
 #include "cc/base/ids.h"
-#include "cc/encode/cpu/encode.h"
+#include "cc/base/machine.h"
 #include "cc/encode/cuda/launch.h"
+#include "cc/tf/state.h"
 #include "tensorflow/core/framework/op_kernel.h"
 
 namespace tf_onehot {
 
-// In the order of `Type`.
+#define TF_ONEHOT_DTYPE(name, bytes, dtype) tensorflow::dtype,
 constexpr tensorflow::DataType kFixedSizeTypes[] = {
-    tensorflow::DT_BOOL,   tensorflow::DT_INT8,      tensorflow::DT_UINT8,
-    tensorflow::DT_INT16,  tensorflow::DT_UINT16,    tensorflow::DT_INT32,
-    tensorflow::DT_UINT32, tensorflow::DT_INT64,     tensorflow::DT_UINT64,
-    tensorflow::DT_HALF,   tensorflow::DT_BFLOAT16,  tensorflow::DT_FLOAT,
-    tensorflow::DT_DOUBLE, tensorflow::DT_COMPLEX64, tensorflow::DT_COMPLEX128};
+    TF_ONEHOT_FOR_EACH_TYPE(TF_ONEHOT_DTYPE)};
+#undef TF_ONEHOT_DTYPE
+
+// For op definitions. A test holds them to the types that Python accepts.
+#define TF_ONEHOT_FLOATS "half, bfloat16, float, double"
+#define TF_ONEHOT_REALS                                      \
+  "bool, int8, uint8, int16, uint16, int32, uint32, int64, " \
+  "uint64, " TF_ONEHOT_FLOATS
+#define TF_ONEHOT_NUMBERS TF_ONEHOT_REALS ", complex64, complex128"
+
+// Every kernel derives from this, so that `kernel_runs()` counts it.
+class Kernel : public tensorflow::OpKernel {
+ public:
+  explicit Kernel(tensorflow::OpKernelConstruction* context)
+      : OpKernel(context), runs_(RunsOf(type_string())) {}
+
+  void Compute(tensorflow::OpKernelContext* context) final {
+    ++runs_;
+    Run(context);
+  }
+
+ private:
+  virtual void Run(tensorflow::OpKernelContext* context) = 0;
+
+  std::atomic<int64_t>& runs_;
+};
 
 using Dims = absl::InlinedVector<int64_t, 6>;
 

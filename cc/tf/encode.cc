@@ -1,15 +1,19 @@
-// The op kernels: validate, allocate, then hand a job to the loops. They share
-// a file because each file that includes TensorFlow is slow to compile.
+// The encoders' ops: for each, its shape function, its definition, and a kernel
+// that validates, allocates and hands a job to the loops. They share a file
+// because each file that includes TensorFlow is slow to compile. Saved markers
+// name these ops and attrs, so an attr may be added, with a default, but never
+// changed.
+#include "cc/encode/cpu/encode.h"
+
 #include <algorithm>
 #include <mutex>
 #include <optional>
 #include <vector>
 
 #include "cc/base/buffer_cache.h"
-#include "cc/sparse/sparse.h"
 #include "cc/tf/arguments.h"
 #include "cc/tf/context.h"
-#include "cc/tf/state.h"
+#include "tensorflow/core/framework/common_shape_fns.h"
 
 namespace tf_onehot {
 namespace {
@@ -18,6 +22,47 @@ namespace tf = tensorflow;
 using tf::OpKernelConstruction;
 using tf::OpKernelContext;
 using tf::Tensor;
+using tf::shape_inference::DimensionHandle;
+using tf::shape_inference::InferenceContext;
+using tf::shape_inference::ShapeHandle;
+
+absl::Status SetOutput(InferenceContext* c,
+                       const std::vector<DimensionHandle>& dims) {
+  // Grappler aborts on a shape that no tensor can have.
+  std::vector<int64_t> sizes;
+  for (const DimensionHandle dim : dims) {
+    sizes.push_back(c->ValueKnown(dim) ? c->Value(dim) : 1);
+  }
+  tf::TensorShape smallest;
+  TF_RETURN_IF_ERROR(ResultShape(sizes, &smallest));
+  c->set_output(0, c->MakeShape(dims));
+  return absl::OkStatus();
+}
+
+// The ids' shape, with `dropped` dimensions from `axis` on replaced by `depth`.
+absl::Status ReplaceDimensions(InferenceContext* c, int axis, int dropped,
+                               DimensionHandle depth) {
+  std::vector<DimensionHandle> dims;
+  for (int i = 0; i < c->Rank(c->input(0)); ++i) {
+    if (i < axis || i >= axis + dropped) dims.push_back(c->Dim(c->input(0), i));
+  }
+  dims.insert(dims.begin() + axis, depth);
+  return SetOutput(c, dims);
+}
+
+absl::Status ReplaceLastDimension(InferenceContext* c, DimensionHandle depth) {
+  if (!c->RankKnown(c->input(0))) {
+    return tf::shape_inference::UnknownShape(c);
+  }
+  return ReplaceDimensions(c, std::max(c->Rank(c->input(0)) - 1, 0), 1, depth);
+}
+
+absl::Status GetDepth(InferenceContext* c, DimensionHandle* depth) {
+  if (const tf::Tensor* known = c->input_tensor(1)) {
+    TF_RETURN_IF_ERROR(CheckDepth(*known));
+  }
+  return c->MakeDimForScalarInput(1, depth);
+}
 
 absl::Status CheckColumns(const Tensor& indices, int64_t columns) {
   if (indices.dims() > 0 && indices.dim_size(indices.dims() - 1) == columns) {
@@ -27,34 +72,14 @@ absl::Status CheckColumns(const Tensor& indices, int64_t columns) {
                  " `depths`, got shape ", indices.shape().DebugString());
 }
 
-absl::Status CheckSplits(const Tensor& indices, const Tensor& splits,
-                         bool on_gpu) {
-  if (indices.dims() != 1 || splits.dims() != 1 || splits.NumElements() == 0) {
-    return Invalid(
-        "`indices` must be a vector and `row_splits` a non-empty "
-        "one, got shapes ",
-        indices.shape().DebugString(), " and ", splits.shape().DebugString());
-  }
-  if (on_gpu) return absl::OkStatus();  // Its kernels are safe with any.
-  const int64_t* first = splits.flat<int64_t>().data();
-  const int64_t* last = first + splits.NumElements();
-  if (*first == 0 && last[-1] == indices.NumElements() &&
-      std::is_sorted(first, last)) {
-    return absl::OkStatus();
-  }
-  return Invalid("`row_splits` must rise from 0 to the number of ids, ",
-                 indices.NumElements(), ", got ", splits.SummarizeValue(10));
-}
-
-class EncoderOp : public tf::OpKernel {
+class EncoderOp : public Kernel {
  public:
   explicit EncoderOp(OpKernelConstruction* context)
-      : OpKernel(context), on_gpu_(context->device_type() == tf::DEVICE_GPU) {
+      : Kernel(context), on_gpu_(context->device_type() == tf::DEVICE_GPU) {
     OP_REQUIRES_OK(context, context->GetAttr("ignore_index", &ignore_index_));
   }
 
-  void Compute(OpKernelContext* context) final {
-    ++kernel_runs;
+  void Run(OpKernelContext* context) final {
     Dims dims = DimsOf(context->input(0));
     OP_REQUIRES_OK(context, Validate(context, &dims));
     Tensor* output;
@@ -72,7 +97,7 @@ class EncoderOp : public tf::OpKernel {
                               Tensor* output) = 0;
 
   template <typename Job>
-  absl::Status Run(OpKernelContext* context, const Job& job) {
+  absl::Status Launch(OpKernelContext* context, const Job& job) {
     if (on_gpu_) return ToStatus(cuda::Encode(StreamOf(context), job));
     cpu::Encode(MachineOf(context), job);
     return absl::OkStatus();
@@ -83,6 +108,42 @@ class EncoderOp : public tf::OpKernel {
  private:
   int64_t ignore_index_;
 };
+
+absl::Status OneHotShape(InferenceContext* c) {
+  DimensionHandle depth;
+  TF_RETURN_IF_ERROR(GetDepth(c, &depth));
+  if (!c->RankKnown(c->input(0))) {
+    return tf::shape_inference::UnknownShape(c);
+  }
+  int64_t axis;
+  TF_RETURN_IF_ERROR(c->GetAttr("axis", &axis));
+  TF_RETURN_IF_ERROR(ResolveAxis(c->Rank(c->input(0)), &axis));
+  return ReplaceDimensions(c, axis, 0, depth);
+}
+
+REGISTER_OP("TfOnehot>OneHot")
+    .Input("indices: TI")
+    .Input("depth: int32")
+    .Input("on_value: T")
+    .Input("off_value: T")
+    .Output("output: T")
+    .Attr("axis: int = -1")
+    .Attr("ignore_index: int = -1")
+    .Attr("T: {" TF_ONEHOT_NUMBERS ", string}")
+    .Attr("TI: {" TF_ONEHOT_REALS "}")
+    .SetShapeFn(OneHotShape)
+    .Doc(R"doc(
+Encodes each id along a new axis.
+
+An id outside `[0, depth)`, a fraction or a NaN lights nothing.
+
+indices: Ids of any shape.
+depth: A scalar, 0 or more: the length of the new axis.
+on_value: A scalar for where an id matches.
+off_value: A scalar for everywhere else.
+axis: Where the new axis goes. A negative one counts from the end.
+ignore_index: An id that lights nothing. A negative one means none.
+)doc");
 
 class OneHotOp : public EncoderOp {
  public:
@@ -115,7 +176,7 @@ class OneHotOp : public EncoderOp {
                            context->input(3).data(),
                            output->data()};
     return output->dtype() == tf::DT_STRING ? EncodeStrings(context, job)
-                                            : Run(context, job);
+                                            : Launch(context, job);
   }
 
   // Strings own memory, so they are assigned rather than copied as bytes.
@@ -137,9 +198,9 @@ class OneHotOp : public EncoderOp {
         auto* out = static_cast<tf::tstring*>(job.out) + first * job.suffix;
         for (int64_t plane = first; plane < last; ++plane) {
           const auto* row = ids + plane / job.depth * job.suffix;
-          const uint32_t label = plane % job.depth;
+          const uint32_t cls = plane % job.depth;
           for (int64_t s = 0; s < job.suffix; ++s) {
-            *out++ = ToClass(row[s], job.ids.ignored) == label ? on : off;
+            *out++ = ToClass(row[s], job.ids.ignored) == cls ? on : off;
           }
         }
       });
@@ -151,6 +212,46 @@ class OneHotOp : public EncoderOp {
 
   int64_t axis_;
 };
+
+absl::Status MultiHotShape(InferenceContext* c) {
+  DimensionHandle depth;
+  TF_RETURN_IF_ERROR(GetDepth(c, &depth));
+  int num_splits;
+  TF_RETURN_IF_ERROR(c->GetAttr("num_splits", &num_splits));
+  if (num_splits == 0) return ReplaceLastDimension(c, depth);
+  ShapeHandle splits;
+  TF_RETURN_IF_ERROR(c->WithRank(c->input(2), 1, &splits));
+  DimensionHandle rows;
+  TF_RETURN_IF_ERROR(c->Subtract(c->Dim(splits, 0), 1, &rows));
+  return SetOutput(c, {rows, depth});
+}
+
+REGISTER_OP("TfOnehot>MultiHot")
+    .Input("indices: TI")
+    .Input("depth: int32")
+    .Input("row_splits: num_splits * int64")
+    .Input("weights: TW")
+    .Output("output: T")
+    .Attr("counts: bool = false")
+    .Attr("ignore_index: int = -1")
+    .Attr("T: {" TF_ONEHOT_NUMBERS "} = DT_FLOAT")
+    .Attr("TI: {" TF_ONEHOT_REALS "}")
+    .Attr("TW: list({" TF_ONEHOT_FLOATS "}) >= 0")
+    .Attr("num_splits: int >= 0")
+    .SetShapeFn(MultiHotShape)
+    .Doc(R"doc(
+Encodes each bag of ids as a row of `depth` cells.
+
+indices: Ids whose last axis is the bag, or with `row_splits` a vector.
+depth: A scalar, 0 or more: the length of a row.
+row_splits: No tensor, or one that rises from 0 to the number of ids and bounds
+  the bags. A GPU does not check it.
+weights: No tensor, or one in the shape of `indices` that holds what each id
+  adds in place of 1. Needs `counts`.
+counts: Whether a cell says how often its id occurs, rather than whether.
+T: The result's type. Integer types saturate.
+ignore_index: An id that lights nothing. A negative one means none.
+)doc");
 
 class MultiHotOp : public EncoderOp {
  public:
@@ -220,6 +321,30 @@ class MultiHotOp : public EncoderOp {
   int num_splits_, num_weights_;
 };
 
+absl::Status ColumnsShape(InferenceContext* c) {
+  std::vector<int64_t> depths, starts;
+  TF_RETURN_IF_ERROR(c->GetAttr("depths", &depths));
+  TF_RETURN_IF_ERROR(ColumnStarts(depths, &starts));
+  return ReplaceLastDimension(c, c->MakeDim(starts.back()));
+}
+
+REGISTER_OP("TfOnehot>OneHotColumns")
+    .Input("indices: TI")
+    .Output("output: T")
+    .Attr("depths: list(int) >= 0")
+    .Attr("ignore_index: int = -1")
+    .Attr("T: {" TF_ONEHOT_NUMBERS "} = DT_FLOAT")
+    .Attr("TI: {" TF_ONEHOT_REALS "}")
+    .SetShapeFn(ColumnsShape)
+    .Doc(R"doc(
+Encodes each column of a table, side by side.
+
+indices: Ids whose last axis has one column for each of `depths`.
+depths: The number of classes in each column.
+T: The result's type.
+ignore_index: An id that lights nothing. A negative one means none.
+)doc");
+
 class ColumnsOp : public EncoderOp {
  public:
   explicit ColumnsOp(OpKernelConstruction* context) : EncoderOp(context) {
@@ -238,7 +363,7 @@ class ColumnsOp : public EncoderOp {
   absl::Status Encode(OpKernelContext* context, const Ids& ids,
                       Tensor* output) override {
     if (on_gpu_) TF_RETURN_IF_ERROR(UploadStarts(context));
-    return Run(
+    return Launch(
         context,
         ColumnsJob{
             ids, output->NumElements() / starts_.back(),
@@ -266,9 +391,25 @@ class ColumnsOp : public EncoderOp {
   std::optional<Tensor> device_starts_;
 };
 
-class FirstBadIdOp : public tf::OpKernel {
+REGISTER_OP("TfOnehot>FirstBadId")
+    .Input("indices: TI")
+    .Input("depths: int32")
+    .Output("position: int64")
+    .Attr("allowed: list(int) = []")
+    .Attr("TI: {" TF_ONEHOT_REALS "}")
+    .SetShapeFn(tf::shape_inference::ScalarShape)
+    .Doc(R"doc(
+Finds the first id that would light nothing.
+
+indices: Ids of any shape.
+depths: A scalar, or one depth for each column of the last axis.
+allowed: No id, or one that is accepted although it is out of range.
+position: That id's place in the flattened ids, or their number if all are good.
+)doc");
+
+class FirstBadIdOp : public Kernel {
  public:
-  explicit FirstBadIdOp(OpKernelConstruction* context) : OpKernel(context) {
+  explicit FirstBadIdOp(OpKernelConstruction* context) : Kernel(context) {
     std::vector<int64_t> allowed;
     OP_REQUIRES_OK(context, context->GetAttr("allowed", &allowed));
     OP_REQUIRES(
@@ -277,7 +418,7 @@ class FirstBadIdOp : public tf::OpKernel {
     if (!allowed.empty()) allowed_ = allowed[0];
   }
 
-  void Compute(OpKernelContext* context) override {
+  void Run(OpKernelContext* context) override {
     const Tensor& indices = context->input(0);
     const auto depths = context->input(1).flat<int32_t>();
     if (context->input(1).dims() > 0) {
@@ -297,108 +438,6 @@ class FirstBadIdOp : public tf::OpKernel {
   std::optional<int64_t> allowed_;
 };
 
-int64_t* Int64s(Tensor* tensor) { return tensor->flat<int64_t>().data(); }
-
-class GroupByRowOp : public tf::OpKernel {
- public:
-  using OpKernel::OpKernel;
-
-  void Compute(OpKernelContext* context) override {
-    const Tensor &coordinates = context->input(0), &shape = context->input(1),
-                 &indices = context->input(2);
-    const int64_t count = indices.NumElements(), rank = shape.NumElements();
-    OP_REQUIRES(context,
-                indices.dims() == 1 && shape.dims() == 1 &&
-                    DimsOf(coordinates) == Dims({count, rank}),
-                Invalid("sparse `indices` must have coordinates, values and a "
-                        "dense shape of shapes [n,rank], [n] and [rank], got ",
-                        coordinates.shape().DebugString(), ", ",
-                        indices.shape().DebugString(), " and ",
-                        shape.shape().DebugString()));
-    const int64_t* const sizes = shape.flat<int64_t>().data();
-    tf::TensorShape lead;
-    OP_REQUIRES_OK(
-        context,
-        tf::TensorShape::BuildTensorShape(
-            absl::MakeConstSpan(sizes, std::max<int64_t>(rank - 1, 0)), &lead));
-    const int64_t rows = lead.num_elements();
-
-    Tensor *splits, *order, *inside, *grouped;
-    OP_REQUIRES_OK(context, AllocateOutput(context, false,
-                                           {std::min(rows, INT64_MAX - 1) + 1},
-                                           &splits, 1));
-    OP_REQUIRES_OK(context, AllocateOutput(context, false, {count}, &order, 2));
-    OP_REQUIRES_OK(context, AllocateOutput(context, false, {}, &inside, 3));
-    const cpu::RowOrder found = cpu::GroupByRow(
-        MachineOf(context).threads,
-        {coordinates.flat<int64_t>().data(), count, rank, sizes, rows},
-        Int64s(splits), Int64s(order));
-    inside->scalar<bool>()() = found != cpu::RowOrder::kOutside;
-    if (found == cpu::RowOrder::kOutside) {
-      std::fill_n(Int64s(splits), rows + 1, 0);
-      std::fill_n(Int64s(order), count, 0);
-    }
-    if (found != cpu::RowOrder::kMixed) return context->set_output(0, indices);
-
-    OP_REQUIRES_OK(context, AllocateOutput(context, false, {count}, &grouped));
-    WithWord(tf::DataTypeSize(indices.dtype()), [&](auto word) {
-      const auto* from = static_cast<const decltype(word)*>(indices.data());
-      std::transform(Int64s(order), Int64s(order) + count,
-                     static_cast<decltype(word)*>(grouped->data()),
-                     [from](int64_t i) { return from[i]; });
-    });
-  }
-};
-
-class CountBagsOp : public tf::OpKernel {
- public:
-  explicit CountBagsOp(OpKernelConstruction* context) : OpKernel(context) {
-    OP_REQUIRES_OK(context, context->GetAttr("ignore_index", &ignore_index_));
-    OP_REQUIRES_OK(context, context->GetAttr("with_entries", &with_entries_));
-    OP_REQUIRES(context, num_inputs() <= 3,
-                Invalid("`row_splits` must list one tensor or none, got ",
-                        num_inputs() - 2));
-  }
-
-  void Compute(OpKernelContext* context) override {
-    const Tensor& indices = context->input(0);
-    OP_REQUIRES_OK(context, CheckDepth(context->input(1)));
-    const int64_t num_ids = indices.NumElements();
-    const int64_t bag =
-        indices.dims() ? indices.dim_size(indices.dims() - 1) : 1;
-    int64_t rows = num_ids / std::max<int64_t>(bag, 1);
-    const int64_t* splits = nullptr;
-    if (num_inputs() == 3) {
-      OP_REQUIRES_OK(context, CheckSplits(indices, context->input(2), false));
-      rows = context->input(2).NumElements() - 1;
-      splits = context->input(2).flat<int64_t>().data();
-    }
-    const cpu::Machine machine = MachineOf(context);
-    cpu::BagCounts bags(machine, ToIds(indices, ignore_index_), num_ids, rows,
-                        context->input(1).scalar<int32_t>()(), splits);
-    const int64_t size = bags.Count();
-    OP_REQUIRES(
-        context, size >= 0,
-        absl::ResourceExhaustedError("Out of memory for counting `indices`"));
-    Tensor *cells, *counts, *entries;
-    OP_REQUIRES_OK(context, AllocateOutput(context, false, {size, 2}, &cells));
-    OP_REQUIRES_OK(context, AllocateOutput(context, false, {size}, &counts, 1));
-    OP_REQUIRES_OK(context,
-                   AllocateOutput(context, false, {with_entries_ ? num_ids : 0},
-                                  &entries, 2));
-    bags.Write(Int64s(cells), Int64s(counts),
-               with_entries_ ? Int64s(entries) : nullptr);
-  }
-
- private:
-  int64_t ignore_index_;
-  bool with_entries_;
-};
-
-REGISTER_KERNEL_BUILDER(Name("TfOnehot>GroupByRow").Device(tf::DEVICE_CPU),
-                        GroupByRowOp);
-REGISTER_KERNEL_BUILDER(Name("TfOnehot>CountBags").Device(tf::DEVICE_CPU),
-                        CountBagsOp);
 REGISTER_KERNEL_BUILDER(Name("TfOnehot>OneHot").Device(tf::DEVICE_CPU),
                         OneHotOp);
 REGISTER_KERNEL_BUILDER(Name("TfOnehot>MultiHot").Device(tf::DEVICE_CPU),

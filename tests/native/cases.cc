@@ -12,7 +12,8 @@ namespace {
 
 using Bytes = std::vector<char>;
 
-constexpr int kIdTypes = 13, kValueTypes = 15;
+constexpr int kIdTypes = int(Type::kComplex64),
+              kValueTypes = int(Type::kComplex128) + 1;
 constexpr int kSentinelBytes = 64;
 constexpr char kPoison = 0x5a;
 
@@ -48,10 +49,11 @@ void AppendAs(Bytes& bytes, Type type, double x) {
 
 // Every whole number up to this one is an id of that type.
 int64_t LargestId(Type type) {
-  constexpr int64_t kLargest[] = {
-      1,         127,       255,  32767, 65535,   INT32_MAX, INT32_MAX,
-      INT32_MAX, INT32_MAX, 2048, 256,   1 << 24, INT32_MAX};
-  return kLargest[static_cast<int>(type)];
+  static const std::map<Type, int64_t> narrow = {
+      {Type::kBool, 1},       {Type::kInt8, 127},     {Type::kUint8, 255},
+      {Type::kInt16, 32767},  {Type::kUint16, 65535}, {Type::kHalf, 2048},
+      {Type::kBfloat16, 256}, {Type::kFloat, 1 << 24}};
+  return narrow.count(type) ? narrow.at(type) : INT32_MAX;
 }
 
 // One job: its random inputs, its memory, and the bytes that it should write.
@@ -76,8 +78,8 @@ class Trial {
     return reinterpret_cast<const T*>(data);
   }
 
-  // Ids around [0, depth], some bad. `labels` gets each one's class, or -1.
-  Ids DrawIds(int64_t count, int64_t depth, std::vector<int64_t>& labels) {
+  // Ids around [0, depth], some bad. `classes` gets each one's class, or -1.
+  Ids DrawIds(int64_t count, int64_t depth, std::vector<int64_t>& classes) {
     const Type type =
         Below(3) == 0 || depth > 1 << 20 ? Type::kInt32 : Type(Below(kIdTypes));
     const int32_t ignored = Below(3) == 0 ? Below(depth) : -1;
@@ -85,16 +87,16 @@ class Trial {
                            type == Type::kInt32 || type >= Type::kHalf;
     Bytes bytes;
     for (int64_t i = 0; i < count; ++i) {
-      int64_t label = Below(std::min(depth, LargestId(type)) + 1);
-      double id = label;
+      int64_t cls = Below(std::min(depth, LargestId(type)) + 1);
+      double id = cls;
       if (Below(8) == 0 && (is_signed || SizeOf(type) == 8)) {
         id = type >= Type::kHalf && Below(2) ? 1.5
              : is_signed || Below(2)         ? -1.0 - Below(100)
-                                             : 0x1p32 + label;
-        label = -1;
+                                             : 0x1p32 + cls;
+        cls = -1;
       }
       AppendAs(bytes, type, id);
-      labels.push_back(label == ignored ? -1 : label);
+      classes.push_back(cls == ignored ? -1 : cls);
     }
     return {Upload(bytes), type, ignored};
   }
@@ -160,8 +162,8 @@ void CheckOneHot(Runner& runner, int number, int64_t prefix, int64_t depth,
     off[i] = kind == 3 ? 128 + trial.Below(128) : kind == 2 ? 0xee : 0;
   }
   if (kind == 1) off.back() = char(0x80);
-  std::vector<int64_t> labels;
-  const OneHotJob job = {trial.DrawIds(prefix * suffix, depth, labels),
+  std::vector<int64_t> classes;
+  const OneHotJob job = {trial.DrawIds(prefix * suffix, depth, classes),
                          prefix,
                          depth,
                          suffix,
@@ -170,8 +172,8 @@ void CheckOneHot(Runner& runner, int number, int64_t prefix, int64_t depth,
                          trial.Upload(off),
                          trial.Output(prefix * depth * suffix, off)};
   for (int64_t i = 0; i < prefix * suffix; ++i) {
-    if (labels[i] < 0 || labels[i] >= depth) continue;
-    trial.Expect((i / suffix * depth + labels[i]) * suffix + i % suffix, on);
+    if (classes[i] < 0 || classes[i] >= depth) continue;
+    trial.Expect((i / suffix * depth + classes[i]) * suffix + i % suffix, on);
   }
   trial.Check(job);
 }
@@ -179,12 +181,12 @@ void CheckOneHot(Runner& runner, int number, int64_t prefix, int64_t depth,
 void CheckColumns(Runner& runner, int number, int64_t rows,
                   const std::vector<int64_t>& depths, Type type) {
   const int64_t columns = depths.size();
-  std::vector<int64_t> starts(columns + 1), labels;
+  std::vector<int64_t> starts(columns + 1), classes;
   std::partial_sum(depths.begin(), depths.end(), starts.begin() + 1);
   const int64_t width = starts.back();
   Trial trial(runner, number, Describe("columns", {rows, columns, width}));
   const ColumnsJob job = {
-      trial.DrawIds(rows * columns, CeilDiv(width, columns), labels),
+      trial.DrawIds(rows * columns, CeilDiv(width, columns), classes),
       rows,
       columns,
       trial.Upload(starts),
@@ -193,8 +195,8 @@ void CheckColumns(Runner& runner, int number, int64_t rows,
       trial.Output(rows * width, Number(type, 0))};
   const Bytes one = Number(type, 1);
   for (int64_t i = 0; i < rows * columns; ++i) {
-    if (labels[i] < 0 || labels[i] >= depths[i % columns]) continue;
-    trial.Expect(i / columns * width + starts[i % columns] + labels[i], one);
+    if (classes[i] < 0 || classes[i] >= depths[i % columns]) continue;
+    trial.Expect(i / columns * width + starts[i % columns] + classes[i], one);
   }
   trial.Check(job);
 }
@@ -205,11 +207,11 @@ void CheckMultiHot(Runner& runner, int number, int64_t rows, int64_t bag,
                    int64_t depth, Bags mode, bool ragged, Type type) {
   Trial trial(runner, number,
               Describe("multi_hot", {rows, bag, depth, mode, ragged}));
-  std::vector<int64_t> splits = {0}, labels;
+  std::vector<int64_t> splits = {0}, classes;
   for (int64_t r = 0; r < rows; ++r) {
     splits.push_back(splits.back() + (ragged ? trial.Below(2 * bag + 1) : bag));
   }
-  const Ids ids = trial.DrawIds(splits.back(), depth, labels);
+  const Ids ids = trial.DrawIds(splits.back(), depth, classes);
   const Type weight_type = Type(int(Type::kHalf) + trial.Below(4));
   Bytes weights;
   std::map<int64_t, double> sums;
@@ -217,8 +219,8 @@ void CheckMultiHot(Runner& runner, int number, int64_t rows, int64_t bag,
     for (int64_t i = splits[r]; i < splits[r + 1]; ++i) {
       const double weight = mode == kWeights ? trial.Below(3) : 1;
       AppendAs(weights, weight_type, weight);
-      if (labels[i] >= 0 && labels[i] < depth)
-        sums[r * depth + labels[i]] += weight;
+      if (classes[i] >= 0 && classes[i] < depth)
+        sums[r * depth + classes[i]] += weight;
     }
   }
   // Rounding is tested from Python, against NumPy.
@@ -249,7 +251,14 @@ void CheckMultiHot(Runner& runner, int number, int64_t rows, int64_t bag,
 
 void CheckCases(Runner& runner, const char* name, int stride) {
   int number = 0, checked = 0;
-  const auto is_due = [&] { return ++number % stride == 0 && ++checked; };
+  std::map<std::string, int> kinds;
+  // By hash: every nth case would fall in step with the loops below.
+  const auto is_due = [&](const std::string& kind) {
+    const bool due = std::mt19937(++number)() % stride == 0;
+    kinds[kind] += due;
+    checked += due;
+    return due;
+  };
 
   // Lengths around each vector width, tile and switch between loops. Each shape
   // runs with one block, a few, and enough for shuffles and for two threads.
@@ -264,14 +273,15 @@ void CheckCases(Runner& runner, const char* name, int stride) {
         const int64_t many = std::min<int64_t>(4100, (3 << 19) / block);
         for (const int64_t prefix : {int64_t{1}, int64_t{3}, many | 1}) {
           if (prefix > 1 && block > 1 << 18) continue;
-          if (is_due())
+          if (is_due(Describe("one_hot", {prefix > 1, suffix > 1})))
             CheckOneHot(runner, number, prefix, depth, suffix, size);
         }
       }
     }
     for (int64_t prefix = 1; prefix < 70; ++prefix) {
-      if (is_due()) CheckOneHot(runner, number, prefix + 1020, 4, 1, size);
-      if (is_due()) CheckOneHot(runner, number, prefix, 3, 1, size);
+      if (is_due("short"))
+        CheckOneHot(runner, number, prefix + 1020, 4, 1, size);
+      if (is_due("short")) CheckOneHot(runner, number, prefix, 3, 1, size);
     }
   }
 
@@ -295,7 +305,8 @@ void CheckCases(Runner& runner, const char* name, int stride) {
       const int64_t many =
           std::min<int64_t>(4100, 200000 / (width + depths.size()));
       for (const int64_t rows : {int64_t{1}, many | 1}) {
-        if (is_due()) CheckColumns(runner, number, rows, depths, Type(type));
+        if (is_due(Describe("columns", {rows > 1})))
+          CheckColumns(runner, number, rows, depths, Type(type));
       }
     }
   }
@@ -308,7 +319,7 @@ void CheckCases(Runner& runner, const char* name, int stride) {
           for (const bool ragged : {false, true}) {
             const Type type =
                 number % 5 ? Type(number / 5 % kValueTypes) : Type::kFloat;
-            if (is_due()) {
+            if (is_due(Describe("multi_hot", {mode, ragged}))) {
               CheckMultiHot(runner, number, rows, bag, depth, mode, ragged,
                             type);
             }
@@ -316,6 +327,9 @@ void CheckCases(Runner& runner, const char* name, int stride) {
         }
       }
     }
+  }
+  for (const auto& [kind, count] : kinds) {
+    REQUIRE(count > 0, "the sample has no " + kind);
   }
   printf("%s: %d cases match the reference\n", name, checked);
 }

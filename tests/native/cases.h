@@ -42,7 +42,7 @@ class Runner {
   virtual void Run(const MultiHotJob& job) = 0;
 };
 
-// Runs every `stride`th case on a poisoned output between sentinels, and ends
+// Runs one case in `stride` on a poisoned output between sentinels, and ends
 // the process at the first wrong byte.
 void CheckCases(Runner& runner, const char* name, int stride = 1);
 

@@ -19,7 +19,7 @@ def make(*arguments, **options):
         return shell("make", "--silent", *arguments, **options)
 
 
-# A number runs every nth case.
+# A number runs one case in that many.
 @pytest.mark.parametrize(
     ("program", "argument"),
     [

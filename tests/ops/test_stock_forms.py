@@ -11,9 +11,8 @@ from ai_edge_litert.interpreter import Interpreter
 
 from tests import reference
 from tests.support import assert_same, our_kernel, run, run_python
-from tf_onehot import multi_hot, one_hot, one_hot_columns
-
-IDS = np.array([[0, 2], [-1, 1], [2, 2], [7, 0]], np.int32)
+from tests.table import CASES, IDS, PORTABLE, weighted
+from tf_onehot import multi_hot, one_hot
 
 
 def on_litert(encode, spec, quantise=False):
@@ -46,65 +45,26 @@ CONVERTERS = {"litert": functools.partial(on_litert, quantise=True), "onnx": on_
 every_converter = pytest.mark.parametrize("convert", CONVERTERS.values(), ids=CONVERTERS)
 
 
-def weighted(x, depth):
-    """Id -1 weighs infinity, which must reach no cell."""
-    return multi_hot(x, depth, counts=True, weights=24 / tf.cast(x + 1, tf.float32))
-
-
-def as_ragged(x):
-    size = tf.size(x)
-    splits = tf.stack([0, 0, 0, tf.minimum(3, size), size, size])
-    return tf.RaggedTensor.from_row_splits(tf.reshape(x, [-1]), splits, validate=False)
-
-
-# One for each path through the stock forms. Our kernels, tested elsewhere, say what is right.
-ANY_WIDTH = {
-    "one_hot": lambda x: one_hot(x, 3, ignore_index=1),
-    "depth 0": lambda x: one_hot(x, 0),
-    "table": lambda x: one_hot(x, 3, 5, -2, dtype=tf.int8),
-    "table pieces": lambda x: one_hot(x * 99, 600, dtype=tf.float16),
-    "table pieces with a rest": lambda x: one_hot(x * 131, 263, dtype=tf.uint8),
-    "inner axis": lambda x: one_hot(x, 3, 0.75, 0.25, axis=1, dtype=tf.float16),
-    "marks": lambda x: multi_hot(x, 3),
-    "marks at depth 0": lambda x: multi_hot(x, 0),
-    "marks at rank 3": lambda x: multi_hot(tf.expand_dims(x, 1), 3, dtype=tf.bool),
-    "one bag": lambda x: multi_hot(tf.reshape(x, [-1]), 3, counts=True),
-    "counts": lambda x: multi_hot(x, 50, counts=True),
-    "counts at rank 3": lambda x: multi_hot(tf.expand_dims(x, 0), 3, counts=True, dtype=tf.int16),
-    "weights": lambda x: weighted(x, 50),
-    "ragged": lambda x: multi_hot(as_ragged(x), 3, counts=True),
-}
-TWO_COLUMNS = {
-    "counts by segments": lambda x: multi_hot(x, 3, counts=True),
-    "weights by segments": lambda x: weighted(x, 3),
-    "columns": lambda x: one_hot_columns(x, [2, 3]),
-    "half columns": lambda x: one_hot_columns(x, [0, 300], dtype=tf.float16),
-    "no width": lambda x: one_hot_columns(x, [0, 0]),
-    "many columns": lambda x: one_hot_columns(tf.tile(x, [1, 150]), [2, 3] * 150),
-}
-CASES = {**ANY_WIDTH, **TWO_COLUMNS}
-
-
 @every_converter
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", PORTABLE)
 def test_converted_graphs_equal_our_kernels_even_on_no_ids(case, convert):
     converted = convert(
-        CASES[case], tf.TensorSpec([None, None if case in ANY_WIDTH else 2], "int32")
+        CASES[case].call, tf.TensorSpec([None, 2 if CASES[case].two_columns else None], "int32")
     )
-    for ids in [IDS, IDS[:0], *([IDS[:1, :0]] if case in ANY_WIDTH else [])]:
+    for ids in [IDS, IDS[:0], *([] if CASES[case].two_columns else [IDS[:1, :0]])]:
         with our_kernel():
-            expected = CASES[case](tf.constant(ids))
+            expected = CASES[case].call(tf.constant(ids))
         assert_same(converted(ids), expected)
 
 
 @pytest.mark.parametrize("loaded", [False, True], ids=["traced for XLA", "traced before"])
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", PORTABLE)
 def test_xla_takes_a_batch_whose_size_depends_on_the_data(case, loaded):
-    encode = CASES[case]
+    encode = CASES[case].call
     if loaded:
         encode = tf.function(encode).get_concrete_function(tf.TensorSpec([None, 2], tf.int32))
     result = run("xla", lambda x: encode(tf.boolean_mask(x, x[:, 0] >= 0)), IDS)
-    assert_same(result, CASES[case](tf.constant(IDS[IDS[:, 0] >= 0])))
+    assert_same(result, CASES[case].call(tf.constant(IDS[IDS[:, 0] >= 0])))
 
 
 @pytest.mark.parametrize("depth", [3, 50])

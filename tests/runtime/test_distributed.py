@@ -114,7 +114,8 @@ def test_data_service_workers_need_not_have_the_package(has_package):
         import importlib.util, sys, tensorflow as tf
         runs = lambda: "absent"
         if importlib.util.find_spec("tf_onehot"):
-            from tf_onehot._runtime.library import kernel_runs as runs
+            from tf_onehot import kernel_runs
+            runs = lambda: sum(kernel_runs().values())
         service = tf.data.experimental.service
         worker = service.WorkerServer(service.WorkerConfig(sys.argv[1]))
         print("ready", flush=True)
@@ -123,7 +124,8 @@ def test_data_service_workers_need_not_have_the_package(has_package):
     """
     service = tf.data.experimental.service
     dispatcher = service.DispatchServer()
-    dataset = tf.data.Dataset.from_tensor_slices(IDS).batch(8).map(encode)
+    dataset = tf.data.Dataset.from_tensor_slices(IDS).batch(8).map(tf.function(encode))
+    next(iter(dataset))  # Running it here must leave nothing of ours in what is sent.
     with background(script, dispatcher.target.split("://")[1], has_package=has_package) as worker:
         assert worker.stdout.readline() == "ready\n"
         with our_kernel(runs=False):
@@ -146,10 +148,20 @@ def test_a_remote_device_is_sent_the_stock_form(tmp_path):
         with tf.device("/job:worker/task:0/CPU:0"):
             ids = tf.constant([1, 0])
             encoders = (tf_onehot.one_hot, tf.function(tf_onehot.one_hot))
-            np.save(sys.argv[2], [encode(ids, 2) for encode in encoders])
+            results = [encode(ids, 2) for encode in encoders]
+
+        @tf.function(experimental_attributes={"_noinline": True})
+        def body(ids):
+            with tf.device("/job:worker/task:0/CPU:0"):
+                return tf_onehot.one_hot(ids, 2)
+
+        with tf.device("/job:localhost/CPU:0"):
+            results.append(tf.function(lambda x: body(x))(tf.constant([1, 0])))
+        assert not any(tf_onehot.kernel_runs().values())
+        np.save(sys.argv[2], results)
     """
     address = free_address()
     with background(server, address, has_package=False) as remote:
         assert remote.stdout.readline() == "ready\n"
         run_python(client, address, tmp_path / "results.npy")
-    assert_same(np.load(tmp_path / "results.npy"), reference.one_hot([[1, 0], [1, 0]], 2))
+    assert_same(np.load(tmp_path / "results.npy"), reference.one_hot([[1, 0]] * 3, 2))

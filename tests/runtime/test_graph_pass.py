@@ -21,38 +21,12 @@ from tf_onehot._runtime import tf_private
 IDS = tf.constant([[0, 2], [-1, 1]])
 EXPECTED = reference.one_hot(IDS, 3)
 
-ENCODERS = {
-    "TfOnehot>OneHot": lambda x: one_hot(x, 3),
-    "TfOnehot>MultiHot": lambda x: multi_hot(x, 3, counts=True, weights=tf.cast(x, tf.float32)),
-    "TfOnehot>OneHotColumns": lambda x: one_hot_columns(x, [3, 2]),
-    "TfOnehot>FirstBadId": lambda x: one_hot(x, 3, dtype=tf.int8, strict=True, ignore_index=-1),
-}
-
-
-@pytest.mark.parametrize("op", ENCODERS)
-def test_the_traced_graph_is_stock_and_the_executed_one_is_ours(op):
-    traced = tf.function(ENCODERS[op]).get_concrete_function(IDS).graph
-    assert not any(">" in node.type for node in traced.get_operations())
-    executed = executed_ops(ENCODERS[op], IDS)
-    assert op in executed
-    assert not executed & {"OneHot", "UnsortedSegmentSum", "SelectV2", "Min"}
-
 
 def test_the_kernel_runs_in_nested_functions_and_map_fn():
     inner = tf.function(lambda x: one_hot(x, 3))
     assert_same(run("graph", lambda x: inner(x) + 0, IDS), EXPECTED)
     mapped = run("graph", lambda x: tf.map_fn(inner, x, fn_output_signature=tf.float32), IDS)
     assert_same(mapped, EXPECTED)
-
-
-@pytest.fixture(params=["lowered", "functional"])
-def control_flow(request, monkeypatch):
-    """A functional If or While runs its body on one device, where int32 is delicate."""
-    from tensorflow.python.ops import control_flow_util_v2
-
-    is_lowered = request.param == "lowered"
-    monkeypatch.setattr(control_flow_util_v2, "_DISABLE_LOWER_USING_SWITCH_MERGE", not is_lowered)
-    return is_lowered
 
 
 @pytest.mark.parametrize("mode", ["dynamic", "xla"])
@@ -66,7 +40,7 @@ def test_int32_goes_through_both_branches_of_cond(branch, mode, control_flow, de
         )
 
     expected = reference.one_hot(IDS, 3, *((1, 0) if branch else (6, 8)), dtype=np.int32)
-    assert_same(run(mode, choose, IDS, branch, kernel=control_flow), expected)
+    assert_same(run(mode, choose, IDS, branch), expected)
 
 
 @pytest.mark.parametrize("mode", ["graph", "xla"])
@@ -80,47 +54,27 @@ def test_int32_goes_through_while_loop(mode, control_flow, device):
         return tf.while_loop(lambda i, _: i < 3, step, (0, ones([2, 2, 3], tf.int32)))[1]
 
     steps = sum(reference.one_hot(IDS + i, 3) + reference.multi_hot(IDS, 3) for i in range(3))
-    assert_same(run(mode, add_up, IDS, kernel=control_flow), (steps + 1).astype(np.int32))
+    assert_same(run(mode, add_up, IDS), (steps + 1).astype(np.int32))
 
 
-def test_control_edges_on_the_marker_are_kept():
+@pytest.mark.parametrize("nested", [False, True])
+def test_control_edges_on_the_marker_are_kept(nested):
+    """Only the marker waits for the check, so the kernel must not run when that fails."""
+
+    def encode(ids):
+        slow = tf.reduce_sum(tf.linalg.expm(tf.fill([200, 200], tf.cast(ids[0], tf.float32) / 200)))
+        check = tf.raw_ops.Assert(condition=slow > 201, data=["not positive"])
+        result = one_hot(ids, 3)
+        result.op._add_control_input(check)
+        return result
+
     with tf.Graph().as_default(), tf.compat.v1.Session() as session:
         ids = tf.compat.v1.placeholder(tf.int32, [None])
-        with tf.control_dependencies([tf.Assert(ids[0] > 0, ["not positive"])]):
-            result = one_hot(ids, 3)
+        result = (tf.function(encode, autograph=False) if nested else encode)(ids)
         with our_kernel():
             assert_same(session.run(result, {ids: [1]}), np.float32([[0, 1, 0]]))
-        with pytest.raises(tf.errors.InvalidArgumentError, match="not positive"):
+        with our_kernel(runs=False), pytest.raises(tf.errors.OpError, match="not positive"):
             session.run(result, {ids: [0]})
-
-
-@pytest.mark.parametrize("op", ENCODERS)
-@pytest.mark.parametrize("mode", ["eager", "dynamic"])
-def test_vectorized_map_needs_no_loop_fallback(op, mode):
-    batch = tf.stack([IDS, IDS[::-1], IDS * 0])
-
-    def vectorized(x):
-        return tf.vectorized_map(ENCODERS[op], x, fallback_to_while_loop=False)
-
-    traced = tf.function(vectorized, input_signature=[tf.TensorSpec([None, 2, 2], tf.int32)])
-    result = vectorized(batch) if mode == "eager" else traced(batch)
-    assert_same(result, np.stack([ENCODERS[op](x) for x in batch]))
-
-
-@pytest.mark.parametrize(
-    "encode",
-    [
-        lambda x: multi_hot(x, 3),
-        lambda x: multi_hot(x, 99, counts=True),
-        lambda x: multi_hot(tf.RaggedTensor.from_tensor(x), 3),
-        lambda x: one_hot(x, 263, dtype=tf.float16),
-    ],
-    ids=["marks", "owners", "ragged", "table"],
-)
-def test_every_stock_form_vectorises(encode):
-    batch = tf.stack([IDS, IDS[::-1], IDS * 0])
-    result = tf.vectorized_map(encode, batch, fallback_to_while_loop=False)
-    assert_same(result, np.stack([encode(x) for x in batch]))
 
 
 @pytest.mark.parametrize(
@@ -279,13 +233,6 @@ def test_private_tensorflow_apis_have_not_moved():
         tf.function(lambda x: branches(x))(tf.constant(True))
 
 
-@pytest.fixture
-def accelerated():
-    tf_onehot.accelerate()
-    yield
-    tf_onehot.accelerate(False)
-
-
 def test_accelerate_is_off_by_default_and_can_be_turned_off_again():
     for enabled in (False, True, False):
         assert_same(run("graph", lambda x: tf.one_hot(x, 3), IDS, kernel=enabled), EXPECTED)
@@ -335,3 +282,9 @@ def test_accelerate_leaves_no_trace_on_eager_calls_once_off():
     tf_onehot.accelerate(False)
     with our_kernel(runs=False):
         tf.one_hot(IDS, 3, dtype=tf.uint16, axis=1)
+
+
+def test_accelerate_leaves_nothing_of_a_marked_stock_form(accelerated):
+    executed = executed_ops(lambda x: one_hot(x, 3), tf.cast(IDS, tf.float32))
+    assert "TfOnehot>OneHot" in executed
+    assert not executed & {"Round", "SelectV2", "Minimum", "Less", "Cast"}

@@ -5,7 +5,6 @@ from typing import Any
 
 import tensorflow as tf
 
-from .._ops.classes import flatten, shape_of
 from .checks import all_equal, require
 from .inputs import AnyTensor, as_reals, flat_values
 
@@ -21,9 +20,9 @@ def _kind(x: AnyTensor) -> str:
 def _layout(x: AnyTensor) -> list[tf.Tensor]:
     """Vectors that together say where `x` has values."""
     if isinstance(x, tf.SparseTensor):
-        return [x.dense_shape, flatten(x.indices)]
+        return [x.dense_shape, tf.reshape(x.indices, [-1])]
     splits = x.nested_row_splits if isinstance(x, tf.RaggedTensor) else ()
-    return [*(tf.cast(each, tf.int64) for each in splits), shape_of(flat_values(x))]
+    return [*(tf.cast(each, tf.int64) for each in splits), tf.shape(flat_values(x), tf.int64)]
 
 
 def _matching_values(weights: AnyTensor, ids: AnyTensor) -> tf.Tensor:
@@ -34,7 +33,7 @@ def _matching_values(weights: AnyTensor, ids: AnyTensor) -> tf.Tensor:
     if isinstance(ids, tf.Tensor):
         if ids.shape.is_fully_defined() and weights.shape.is_fully_defined():
             return weights
-        wanted, given = shape_of(ids), shape_of(weights)
+        wanted, given = tf.shape(ids, tf.int64), tf.shape(weights, tf.int64)
         return require(all_equal(wanted, given), lambda: [_RULE, wanted, "got", given], weights)
     same = functools.reduce(tf.logical_and, map(all_equal, _layout(ids), _layout(weights)))
     problem = f"{_RULE} with values in the same places, got values in others"

@@ -1,4 +1,4 @@
-"""`multi_hot` in stock ops, in memory that follows its input and output.
+"""Marks or sums bags of ids in stock ops, in memory that follows the input and output.
 
 `DenseBincount` would do it all, but TFLite lacks that. And tf2onnx turns a segment sum into
 a table of every segment by the most crowded one, so cells are not summed that way if they
@@ -10,13 +10,8 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
-from .._args.checks import require_countable
 from .._runtime.constants import constant
-from .._runtime.tf_private import is_compiling
-from .classes import classes_of, count_to, cut, flatten, join, take
-
-# A segment sum takes about 3 ns for each cell, and two scatters 80 for each id.
-_FEW_CELLS_PER_ID = 8
+from .classes import count_to, cut, flatten, join, take
 
 
 def _scatter(places: tf.Tensor, values: tf.Tensor, shape: tf.Tensor) -> tf.Tensor:
@@ -137,63 +132,3 @@ def flat_cells(rows: tf.Tensor, classes: tf.Tensor, width: tf.Tensor) -> tf.Tens
     """Each id's place in the flattened result, as a vector."""
     rows, classes, width = (tf.cast(x, tf.int64) for x in (rows, classes, width))
     return flatten(rows * width + classes)
-
-
-def sum_type(weights: Sequence[tf.Tensor], dtype: tf.DType) -> tf.DType:
-    """A type that holds the sums for a result of `dtype`."""
-    if weights:
-        return tf.float64 if tf.float64 in (weights[0].dtype, dtype.real_dtype) else tf.float32
-    needs_all_digits = dtype.real_dtype == tf.float64 or (dtype.is_integer and dtype.size > 1)
-    return tf.int64 if needs_all_digits else tf.float32
-
-
-def convert_sums(sums: tf.Tensor, dtype: tf.DType, are_counts: bool) -> tf.Tensor:
-    if dtype.is_integer and not are_counts:
-        # A float cannot hold the largest 64-bit integers, so clipping falls short.
-        top = constant(dtype.max, dtype)
-        return tf.where(sums >= float(dtype.max), top, tf.saturate_cast(sums, dtype))
-    if dtype.is_integer and dtype.size < 8:
-        sums = tf.minimum(sums, constant(dtype.max, sums.dtype))
-    return tf.cast(tf.cast(sums, dtype.real_dtype), dtype)
-
-
-def multi_hot(
-    ids: tf.Tensor,
-    depth: tf.Tensor,
-    row_splits: Sequence[tf.Tensor],
-    weights: Sequence[tf.Tensor],
-    counts: bool,
-    ignore_index: int,
-    T: tf.DType,
-) -> tf.Tensor:
-    require_countable(static := multi_hot_shape(ids, depth, row_splits))
-    classes = classes_of(ids, ignore_index)
-    bags = Bags(classes, classes < depth, row_splits, depth, static)
-    if not counts:
-        return tf.cast(bags.mark(), T)
-
-    dtype = sum_type(weights, T)
-    if weights:
-        values = tf.cast(weights[0], dtype)
-        if not (ids.shape.is_fully_defined() and values.shape.is_fully_defined()):
-            # Fails on another shape even under XLA, which drops our check.
-            values = tf.stack([values, tf.zeros_like(classes, dtype)])[0]
-    else:
-        # Not `ones_like`, of which XLA forgets a size that depends on the data.
-        values = tf.fill(tf.shape(classes), constant(1, tf.int32))
-    known, bag = tf.get_static_value(depth), None if row_splits else ids.shape[-1:].num_elements()
-    few_cells = known is not None and bag is not None and known <= _FEW_CELLS_PER_ID * bag
-    # XLA sums segments in place.
-    sums = bags.add_up(values, dtype, few_cells or is_compiling())
-    return convert_sums(sums, T, are_counts=not weights)
-
-
-def multi_hot_shape(
-    ids: tf.Tensor, depth: tf.Tensor, row_splits: Sequence[tf.Tensor]
-) -> tf.TensorShape:
-    """The static shape of the result."""
-    rows = ids.shape[:-1]
-    if row_splits:
-        bounds = row_splits[0].shape.with_rank(1).as_list()[0]
-        rows = tf.TensorShape([None if bounds is None else bounds - 1])
-    return rows.concatenate([tf.get_static_value(depth)])

@@ -1,29 +1,81 @@
-"""`one_hot_columns`."""
+"""`one_hot_columns`: its stock form, sparse form and wrapper."""
 
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
-from .. import raw_ops
 from .._args.arguments import as_depths, as_dtype, as_ignore_index, ignored_class
 from .._args.categories import warn_of_lost_categories
-from .._args.checks import all_equal, require
+from .._args.checks import all_equal, require, require_countable
 from .._args.inputs import as_dense_or_ragged_ids, flat_values, with_flat_values
 from .._runtime.constants import constant
 from .._runtime.dispatch import Op, name_scope
 from .._runtime.tf_private import skip_autograph
-from . import sparse as _sparse
-from . import stock as _stock
+from .bags import Bags
+from .classes import NO_CLASS, classes_of, flatten, shape_of
+from .dense import encode
+from .sparse import nest, with_shape
 from .strict import check_range
 
-_COLUMNS = Op(
-    "TfOnehot>OneHotColumns",
-    raw_ops.tf_onehot_one_hot_columns,
-    _stock.one_hot_columns,
-    lambda ids: {"TI": ids.dtype},
-)
-tf.no_gradient(_COLUMNS.name)
+# A concat takes a node for each column. Past this many, a graph of fixed size matters more.
+_MOST_COLUMNS = 256
+
+
+def _static_shape(ids: tf.Tensor, depths: Sequence[int]) -> tf.TensorShape:
+    return ids.shape[:-1].concatenate([sum(depths)])
+
+
+def _cells(ids: tf.Tensor, depths: Sequence[int], ignore_index: int) -> tuple[tf.Tensor, tf.Tensor]:
+    """Each id's place in its row of the result, and whether it lights it."""
+    if not ids.shape[-1:].is_fully_defined():
+        # Fails on a wrong number of columns, which might otherwise broadcast.
+        ids = tf.reshape(ids, tf.concat([tf.shape(ids)[:-1], [len(depths)]], axis=0))
+    classes = classes_of(ids, ignore_index)
+    starts = constant(np.cumsum([0, *depths])[:-1], tf.int64)
+    return tf.cast(classes, tf.int64) + starts, classes < constant(depths, tf.int32)
+
+
+def _stock(ids: tf.Tensor, depths: Sequence[int], ignore_index: int, T: tf.DType) -> tf.Tensor:
+    require_countable(shape := _static_shape(ids, depths))
+    if (len(depths) > _MOST_COLUMNS and sum(depths) <= NO_CLASS) or not any(depths):
+        cells, valid = _cells(ids, depths, ignore_index)
+        width = constant(sum(depths), tf.int32)
+        bags = Bags(tf.cast(cells, tf.int32), valid, [], width, shape)
+        return tf.cast(bags.mark(), T)
+
+    # Other types are joined as bools, and cast once.
+    joined = T if T in (tf.float32, tf.int8, tf.uint8) else tf.bool
+    values = constant(1, joined), constant(0, joined)
+    last = constant(-1, tf.int32)
+    # Not unstacked: TFLite refuses that for no rows.
+    columns = tf.split(classes_of(ids, ignore_index), len(depths), axis=last)
+    blocks = [
+        encode(column, constant(depth, tf.int32), *values, axis=-1)
+        for column, depth in zip(columns, depths, strict=True)
+        if depth
+    ]
+    result = tf.cast(tf.squeeze(tf.concat(blocks, axis=last), -2), T)
+    result.set_shape(shape)
+    return result
+
+
+_COLUMNS = Op("TfOnehot>OneHotColumns", _stock)
+
+
+def _sparse(
+    ids: tf.Tensor, depths: Sequence[int], ignore_index: int, dtype: tf.DType
+) -> tf.SparseTensor:
+    cells, valid = _cells(ids, depths, ignore_index)
+    where = tf.where(valid)
+    columns = tf.boolean_mask(flatten(cells), flatten(valid))
+    return with_shape(
+        tf.concat([where[:, :-1], columns[:, None]], axis=1),
+        tf.ones(shape_of(columns), dtype),
+        tf.concat([shape_of(ids)[:-1], [sum(depths)]], axis=0),
+        _static_shape(ids, depths),
+    )
 
 
 def _rule(columns: int) -> str:
@@ -89,6 +141,6 @@ def one_hot_columns(
             ids = check_range(ids, constant(depths, tf.int32), ignore_index)
         values, ignored = flat_values(ids), ignored_class(ignore_index)
         if sparse:
-            return _sparse.nest(ids, _sparse.one_hot_columns(values, depths, ignored, dtype))
+            return nest(ids, _sparse(values, depths, ignored, dtype))
         result = _COLUMNS((values,), scope, depths=depths, ignore_index=ignored, T=dtype)
         return with_flat_values(ids, result)

@@ -1,69 +1,149 @@
-"""`multi_hot`."""
+"""`multi_hot`: its stock form, gradient, sparse form and wrapper."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
 
-from .. import raw_ops
 from .._args.arguments import as_depth, as_dtype, as_ignore_index, ignored_class
 from .._args.categories import warn_of_lost_categories
-from .._args.checks import require
+from .._args.checks import require, require_countable
 from .._args.inputs import AnyTensor, as_reals, flat_values
 from .._args.weights import as_weights
+from .._runtime.constants import constant
 from .._runtime.dispatch import Op, name_scope
-from .._runtime.library import ops
-from .._runtime.tf_private import skip_autograph
-from . import bags as _stock_bags
-from . import sparse as _sparse
-from .classes import classes_of, flatten, shape_of
+from .._runtime.tf_private import is_compiling, skip_autograph
+from .bags import Bags, flat_cells, row_of_each_id
+from .classes import classes_of, flatten, shape_of, take
+from .count_bags import count_bags
+from .group_by_row import group_by_row
+from .sparse import is_zero, nest, with_shape
 from .strict import check_range
 
+# A segment sum takes about 3 ns for each cell, and two scatters 80 for each id.
+_FEW_CELLS_PER_ID = 8
 
-def _inferred(
-    ids: tf.Tensor, depth: tf.Tensor, splits: Sequence[tf.Tensor], weights: Sequence[tf.Tensor]
+
+def _static_shape(
+    ids: tf.Tensor, depth: tf.Tensor, row_splits: Sequence[tf.Tensor]
+) -> tf.TensorShape:
+    """The static shape of the result."""
+    rows = ids.shape[:-1]
+    if row_splits:
+        bounds = row_splits[0].shape.with_rank(1).as_list()[0]
+        rows = tf.TensorShape([None if bounds is None else bounds - 1])
+    return rows.concatenate([tf.get_static_value(depth)])
+
+
+def _sum_type(weights: Sequence[tf.Tensor], dtype: tf.DType) -> tf.DType:
+    """A type that holds the sums for a result of `dtype`."""
+    if weights:
+        return tf.float64 if tf.float64 in (weights[0].dtype, dtype.real_dtype) else tf.float32
+    needs_all_digits = dtype.real_dtype == tf.float64 or (dtype.is_integer and dtype.size > 1)
+    return tf.int64 if needs_all_digits else tf.float32
+
+
+def _convert_sums(sums: tf.Tensor, dtype: tf.DType, are_counts: bool) -> tf.Tensor:
+    if dtype.is_integer and not are_counts:
+        # A float cannot hold the largest 64-bit integers, so clipping falls short.
+        top = constant(dtype.max, dtype)
+        return tf.where(sums >= float(dtype.max), top, tf.saturate_cast(sums, dtype))
+    if dtype.is_integer and dtype.size < 8:
+        sums = tf.minimum(sums, constant(dtype.max, sums.dtype))
+    return tf.cast(tf.cast(sums, dtype.real_dtype), dtype)
+
+
+def _stock(
+    ids: tf.Tensor,
+    depth: tf.Tensor,
+    row_splits: Sequence[tf.Tensor],
+    weights: Sequence[tf.Tensor],
+    counts: bool,
+    ignore_index: int,
+    T: tf.DType,
+) -> tf.Tensor:
+    require_countable(static := _static_shape(ids, depth, row_splits))
+    classes = classes_of(ids, ignore_index)
+    bags = Bags(classes, classes < depth, row_splits, depth, static)
+    if not counts:
+        return tf.cast(bags.mark(), T)
+
+    dtype = _sum_type(weights, T)
+    if weights:
+        values = tf.cast(weights[0], dtype)
+        if not (ids.shape.is_fully_defined() and values.shape.is_fully_defined()):
+            # Fails on another shape even under XLA, which drops our check.
+            values = tf.stack([values, tf.zeros_like(classes, dtype)])[0]
+    else:
+        # Not `ones_like`, of which XLA forgets a size that depends on the data.
+        values = tf.fill(tf.shape(classes), constant(1, tf.int32))
+    known, bag = tf.get_static_value(depth), None if row_splits else ids.shape[-1:].num_elements()
+    few_cells = known is not None and bag is not None and known <= _FEW_CELLS_PER_ID * bag
+    # XLA sums segments in place.
+    sums = bags.add_up(values, dtype, few_cells or is_compiling())
+    return _convert_sums(sums, T, are_counts=not weights)
+
+
+def _gradient(
+    upstream: tf.Tensor,
+    result: tf.Tensor,
+    ids: tf.Tensor,
+    depth: tf.Tensor,
+    row_splits: Sequence[tf.Tensor],
+    weights: Sequence[tf.Tensor],
+    ignore_index: int,
+    **_: Any,
 ) -> dict[str, Any]:
-    return {"TI": ids.dtype, "num_splits": len(splits), "TW": [each.dtype for each in weights]}
-
-
-_MULTI_HOT = Op("TfOnehot>MultiHot", raw_ops.tf_onehot_multi_hot, _stock_bags.multi_hot, _inferred)
-
-
-@tf.RegisterGradient(_MULTI_HOT.name)
-def _gradient(op: tf.Operation, upstream: tf.Tensor) -> list[tf.Tensor | None]:
     """Each weight gets the upstream gradient at its id."""
-    ids, depth, *rest = op.inputs
-    splits = rest[: op.get_attr("num_splits")]
-    if len(splits) == len(rest):
-        return [None] * len(op.inputs)
-    classes = classes_of(ids, op.get_attr("ignore_index"))
-    rows, _ = _stock_bags.row_of_each_id(ids, splits)
-    cells = _stock_bags.flat_cells(rows, classes, depth)
-    valid = flatten(classes < depth)
-    gathered = tf.gather(flatten(upstream), tf.boolean_mask(cells, valid))
-    gathered = tf.cast(tf.math.real(gathered), rest[-1].dtype)
-    spread = tf.scatter_nd(tf.where(valid), gathered, shape_of(valid))
-    return [None] * (len(op.inputs) - 1) + [tf.reshape(spread, shape_of(ids))]
+    classes = classes_of(ids, ignore_index)
+    rows, valid = row_of_each_id(classes, row_splits)[0], flatten(classes < depth)
+    flat = flatten(upstream)
+    if not tf.get_static_value(depth):  # Bad ids read the first cell, so there must be one.
+        flat = tf.pad(flat, [[0, tf.cast(tf.equal(depth, 0), tf.int32)]])
+    cells = tf.where(valid, flat_cells(rows, classes, depth), constant(0, tf.int64))
+    read = tf.cast(tf.math.real(take(flat, cells)), weights[0].dtype)
+    kept = tf.where(valid, read, constant(0, read.dtype))
+    return {"weights": [tf.reshape(kept, tf.shape(classes))]}
 
 
-def _group_by_row(coordinates: tf.Tensor, shape: tf.Tensor, ids: tf.Tensor) -> list[tf.Tensor]:
-    strides = tf.math.cumprod(shape[:-1], exclusive=True, reverse=True)
-    rows = tf.reduce_sum(coordinates[:, :-1] * strides, axis=1)
-    order = tf.cast(tf.argsort(rows, stable=True), tf.int64)
-    bounds = tf.range(tf.reduce_prod(shape[:-1]) + 1)
-    splits = tf.searchsorted(tf.gather(rows, order), bounds, out_type=tf.int64)
-    inside = tf.reduce_all((coordinates >= 0) & (coordinates < shape))
-    return [tf.gather(ids, order), splits, order, inside]
+_MULTI_HOT = Op("TfOnehot>MultiHot", _stock, differentiable=["weights"], gradient=_gradient)
 
 
-_GROUP_BY_ROW = Op(
-    "TfOnehot>GroupByRow",
-    ops.tf_onehot_group_by_row,
-    _group_by_row,
-    lambda coordinates, shape, ids: {"TI": ids.dtype},
-    devices=("CPU",),
-)
-tf.no_gradient(_GROUP_BY_ROW.name)
+def _sparse(
+    ids: tf.Tensor,
+    depth: tf.Tensor,
+    row_splits: Sequence[tf.Tensor],
+    weights: Sequence[tf.Tensor],
+    counts: bool,
+    ignore_index: int,
+    T: tf.DType,
+) -> tf.SparseTensor:
+    indices, sums, entries = count_bags(
+        (ids, depth, row_splits), ignore_index=ignore_index, with_entries=bool(weights)
+    )
+    if weights:
+        terms = tf.cast(flatten(weights[0]), _sum_type(weights, T))
+        # One more segment, since the gradient cannot gather from none.
+        segments = tf.size(sums, out_type=tf.int64) + 1
+        sums = tf.math.unsorted_segment_sum(terms, entries, segments)[:-1]
+        values = _convert_sums(sums, T, are_counts=False)
+        kept = ~is_zero(values)
+        indices, values = tf.boolean_mask(indices, kept), tf.boolean_mask(values, kept)
+    elif counts:
+        sums = tf.cast(sums, _sum_type([], T))
+        values = _convert_sums(sums, T, are_counts=True)
+    else:
+        values = tf.ones(shape_of(sums), T)
+
+    lead = shape_of(row_splits[0]) - 1 if row_splits else shape_of(ids)[:-1]
+    static = _static_shape(ids, depth, row_splits)
+    if static.rank == 1:
+        indices = indices[:, 1:]
+    elif static.rank != 2:
+        strides = tf.math.cumprod(lead, exclusive=True, reverse=True)
+        indices = tf.concat([indices[:, :1] // strides % lead, indices[:, 1:]], axis=1)
+    shape = tf.concat([lead, [tf.cast(depth, tf.int64)]], axis=0)
+    return with_shape(indices, values, shape, static)
 
 
 def _restore_rows(ids: AnyTensor, flat: AnyTensor, has_splits: bool) -> AnyTensor:
@@ -80,7 +160,7 @@ def _restore_rows(ids: AnyTensor, flat: AnyTensor, has_splits: bool) -> AnyTenso
         return flat
     if has_splits:
         ids = tf.reduce_sum(tf.zeros_like(ids, tf.int32), axis=-1)  # Drops the last partition.
-    return _sparse.nest(ids, flat) if is_sparse else ids.with_flat_values(flat)
+    return nest(ids, flat) if is_sparse else ids.with_flat_values(flat)
 
 
 @skip_autograph
@@ -139,7 +219,7 @@ def multi_hot(
 
         values, splits = flat_values(ids), []
         if isinstance(ids, tf.SparseTensor):
-            values, bounds, order, inside = _GROUP_BY_ROW((ids.indices, ids.dense_shape, values))
+            values, bounds, order, inside = group_by_row((ids.indices, ids.dense_shape, values))
             problem = "sparse `indices` must lie inside their dense shape, got some outside"
             splits = [require(inside, lambda: [problem, ids.dense_shape], bounds)]
             flat_weights = [tf.gather(x, order) for x in flat_weights]
@@ -155,5 +235,5 @@ def multi_hot(
             "ignore_index": ignored_class(ignore_index),
             "T": tf.float32 if dtype is None else dtype,
         }
-        flat = _sparse.multi_hot(*inputs, **attrs) if sparse else _MULTI_HOT(inputs, scope, **attrs)
+        flat = _sparse(*inputs, **attrs) if sparse else _MULTI_HOT(inputs, scope, **attrs)
         return _restore_rows(ids, flat, bool(splits))

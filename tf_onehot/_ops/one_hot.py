@@ -1,4 +1,4 @@
-"""`one_hot`."""
+"""`one_hot`: its stock form, sparse form and wrapper."""
 
 import functools
 from typing import Any
@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from .. import raw_ops
 from .._args.arguments import as_depth, as_ignore_index, as_int, ignored_class
 from .._args.categories import warn_of_lost_categories
-from .._args.checks import MAX_RANK, require
+from .._args.checks import MAX_RANK, require, require_countable
 from .._args.inputs import REALS, as_dense_or_ragged_ids, as_reals, flat_values, with_flat_values
 from .._args.values import as_on_and_off
 from .._runtime.dispatch import Op, name_scope
 from .._runtime.tf_private import EagerTensor, eager_device, skip_autograph, try_op
-from . import sparse as _sparse
-from . import stock as _stock
+from .classes import classes_of, flatten, shape_of
+from .dense import encode
+from .sparse import is_zero, nest, with_shape
 from .strict import check_range
 
 _PLAIN_IDS = (EagerTensor, np.ndarray, list, int)
@@ -24,13 +24,42 @@ _PLAIN_INTEGERS = (int, type(None))
 _PLAIN_DTYPES = (type(None), tf.DType, str, type)
 _PLAIN_VALUES = {type(None), bool, int, float, str, bytes, *(t.as_numpy_dtype for t in REALS)}
 
-_ONE_HOT = Op(
-    "TfOnehot>OneHot",
-    raw_ops.tf_onehot_one_hot,
-    _stock.one_hot,
-    lambda ids, depth, on, off: {"TI": ids.dtype, "T": on.dtype},
-)
-tf.no_gradient(_ONE_HOT.name)
+
+def _static_shape(ids: tf.Tensor, depth: tf.Tensor, axis: int) -> tf.TensorShape:
+    """The static shape of the result."""
+    if ids.shape.rank is None:
+        return ids.shape
+    at = axis % (ids.shape.rank + 1)
+    return tf.TensorShape([*ids.shape[:at], tf.get_static_value(depth), *ids.shape[at:]])
+
+
+def _stock(
+    ids: tf.Tensor, depth: tf.Tensor, on: tf.Tensor, off: tf.Tensor, axis: int, ignore_index: int
+) -> tf.Tensor:
+    require_countable(shape := _static_shape(ids, depth, axis))
+    result = encode(classes_of(ids, ignore_index), depth, on, off, axis)
+    result.set_shape(shape)
+    return result
+
+
+_ONE_HOT = Op("TfOnehot>OneHot", _stock)
+
+
+def _sparse(
+    ids: tf.Tensor, depth: tf.Tensor, on: tf.Tensor, axis: int, ignore_index: int
+) -> tf.SparseTensor:
+    classes = classes_of(ids, ignore_index)
+    # With the new axis in place, these are the result's indices but for the class.
+    valid = tf.expand_dims((classes < depth) & ~is_zero(on), axis)
+    indices, shape = tf.where(valid), shape_of(valid)
+    new_axis = tf.cast(tf.equal(tf.range(tf.rank(valid)), axis % tf.rank(valid)), tf.int64)
+    lit = tf.cast(tf.boolean_mask(flatten(classes), flatten(valid)), tf.int64)
+    indices += lit[:, None] * new_axis
+    shape += (tf.cast(depth, tf.int64) - 1) * new_axis
+    values = tf.fill(shape_of(indices)[:1], tf.stop_gradient(on))
+    if axis != -1:
+        indices = tf.sparse.reorder(tf.SparseTensor(indices, values, shape)).indices
+    return with_shape(indices, values, shape, _static_shape(ids, depth, axis))
 
 
 def resolve_axis(axis: Any, rank: int | None, ragged_rank: int = 0) -> int:
@@ -55,7 +84,7 @@ def require_zero(off: tf.Tensor, value: tf.Tensor) -> tf.Tensor:
     rule = "`off_value` must be zero when `sparse=True`, got"
     known = tf.get_static_value(off)
     if known is None:
-        return require(_sparse.is_zero(off), lambda: [rule, off], value)
+        return require(is_zero(off), lambda: [rule, off], value)
     if known:
         raise ValueError(f"{rule} {known}")
     return value
@@ -168,6 +197,6 @@ def one_hot(
         values, ignored = flat_values(ids), ignored_class(ignore_index)
         if sparse:
             values = require_zero(off, values)
-            return _sparse.nest(ids, _sparse.one_hot(values, depth, on, axis, ignored))
+            return nest(ids, _sparse(values, depth, on, axis, ignored))
         result = _ONE_HOT((values, depth, on, off), scope, axis=axis, ignore_index=ignored)
         return with_flat_values(ids, result)

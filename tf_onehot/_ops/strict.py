@@ -1,25 +1,28 @@
 """`strict=True`: finds the first out-of-range id, and reports it."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
 
-from .. import raw_ops
 from .._args.checks import require
 from .._args.inputs import AnyTensor, flat_values, with_flat_values
 from .._runtime.constants import constant
 from .._runtime.dispatch import Op
-from . import stock as _stock
-from .classes import flatten, shape_of, take
+from .classes import flatten, join, shape_of, take, widen
+
+
+def _stock(ids: tf.Tensor, depths: tf.Tensor, allowed: Sequence[int]) -> tf.Tensor:
+    wide = widen(ids)
+    bad = (wide < constant(0, tf.int64)) | (wide >= tf.cast(depths, tf.int64))
+    for value in allowed:
+        bad &= tf.not_equal(wide, constant(value, tf.int64))
+    # ArgMax gives the first of equals, and one more at the end stands for "none".
+    return tf.argmax(join(flatten(bad), constant([True])), axis=constant(0, tf.int32))
+
 
 # On a GPU the stock form runs, so that only its verdict is copied to the host.
-_FIRST_BAD_ID = Op(
-    "TfOnehot>FirstBadId",
-    raw_ops.tf_onehot_first_bad_id,
-    _stock.first_bad_id,
-    lambda ids, depths: {"TI": ids.dtype},
-    devices=("CPU",),
-)
+_FIRST_BAD_ID = Op("TfOnehot>FirstBadId", _stock)
 
 
 def _allowed(ignore_index: int | None, dtype: tf.DType) -> list[int]:

@@ -1,16 +1,19 @@
 """Trace stock, run custom: picks the form in which an op is called."""
 
 import contextlib
-import dataclasses
 import functools
+import itertools
 from collections.abc import Callable, Mapping, Sequence
+from types import ModuleType
 from typing import Any
 
 import tensorflow as tf
 
 from .gpus import gpus_are_usable, warn_if_built_without_cuda
-from .marker import mark
-from .tf_private import eager_device, local_task
+from .library import ops
+from .marker import mark, without_gradient
+from .signature import Signature, wrapper_name
+from .tf_private import eager_device, kernel_devices, local_task, set_gradient, stop_recording
 
 _NO_SCOPE = contextlib.nullcontext()
 
@@ -30,38 +33,111 @@ def _kernel_device(scope: str) -> str | None:
     return None
 
 
-@dataclasses.dataclass(frozen=True)
 class Op:
     """A custom op, and the same computation in stock ops.
 
-    Attributes:
+    Call it with its inputs, in the order of its definition, and the attrs that they do not
+    imply. It returns its output, or a sequence if it has several.
+
+    Args:
         name: The registered name.
-        custom: Its generated wrapper.
-        stock: Takes the same arguments, and gives the same result.
-        inferred: Maps the inputs to the attrs that `custom` infers from them.
-        devices: The device types that have a kernel.
+        stock: Takes the inputs and attrs of a call, and gives the same result.
+        differentiable: The names of the inputs that have a gradient.
+        gradient: Takes the upstream gradient, the result, then the inputs and attrs. It gives
+            a gradient for each of `differentiable`, by name, and may call any `Op` for that.
+            Without it, the stock form is differentiated, and therefore runs too.
+        library: Holds the generated wrapper.
     """
 
-    name: str
-    custom: Callable[..., Any]
-    stock: Callable[..., Any]
-    inferred: Callable[..., Mapping[str, Any]]
-    devices: tuple[str, ...] = ("CPU", "GPU")
+    def __init__(
+        self,
+        name: str,
+        stock: Callable[..., Any],
+        *,
+        differentiable: Sequence[str] = (),
+        gradient: Callable[..., Mapping[str, Any]] | None = None,
+        library: ModuleType = ops,
+    ) -> None:
+        self.name, self._stock, self._gradient = name, stock, gradient
+        self._custom = getattr(library, wrapper_name(name))
+        self._signature, self._devices = Signature(name), kernel_devices(name)
+        self._differentiable = [each in differentiable for each in self._signature.inputs]
+        if differentiable:
+            tf.RegisterGradient(name)(self._differentiate_node)
+        else:
+            tf.no_gradient(name)
 
     def runs_eagerly(self, device: str, ids_device: str) -> bool:
         is_dtensor = "CUSTOM" in device + ids_device  # Which can shard only stock ops.
-        return not is_dtensor and _kernel_device(device) in self.devices
+        return not is_dtensor and _kernel_device(device) in self._devices
 
     def __call__(self, inputs: Sequence[Any], name: str | None = None, **attrs: Any) -> Any:
-        """Returns the op's output, or a sequence if it has several."""
         if (device := eager_device()) is not None:
-            form = self.custom if self.runs_eagerly(device, inputs[0].device) else self.stock
+            form = self._custom if self.runs_eagerly(device, inputs[0].device) else self._stock
             return form(*inputs, **attrs)
         warn_if_built_without_cuda()
-        result = self.stock(*inputs, **attrs)
-        attrs.update(self.inferred(*inputs))
-        marked = mark(tf.nest.flatten(result), self.name, tf.nest.flatten(inputs), attrs, name)
-        return tf.nest.pack_sequence_as(result, marked)
+        results = tf.nest.flatten(self._stock(*inputs, **attrs))
+        call = self._signature.describe(inputs, attrs)
+        if self._gradient is None or not self._sources(inputs):
+            flat = list(map(without_gradient, tf.nest.flatten(inputs)))
+            return self._pack(mark(results, call, flat, name))
+
+        # The gradient belongs to the marker, so that nothing needs the stock form. It is not
+        # saved: a loaded graph, which must work without this package, goes through that form.
+        inputs = [
+            given if is_source else tf.nest.map_structure(without_gradient, given)
+            for given, is_source in zip(inputs, self._differentiable, strict=True)
+        ]
+        with stop_recording():
+            marked = mark(results, call, tf.nest.flatten(inputs), name)
+
+        def backward(*upstream: tf.Tensor | None) -> list[tf.Tensor | None]:
+            return self._backward(upstream, marked, inputs, attrs)
+
+        set_gradient(marked, tf.nest.flatten(inputs), backward)
+        return self._pack(marked)
+
+    def _pack(self, outputs: Sequence[Any]) -> Any:
+        return outputs[0] if self._signature.outputs == 1 else list(outputs)
+
+    def _sources(self, inputs: Sequence[Any]) -> list[tf.Tensor]:
+        return tf.nest.flatten(list(itertools.compress(inputs, self._differentiable)))
+
+    def _differentiate_node(self, op: tf.Operation, *upstream: tf.Tensor | None) -> list[Any]:
+        return self._backward(upstream, op.outputs, *self._signature.arguments_of(op))
+
+    def _backward(
+        self,
+        upstream: Sequence[tf.Tensor | None],
+        outputs: Sequence[tf.Tensor],
+        inputs: Sequence[Any],
+        attrs: Mapping[str, Any],
+    ) -> list[tf.Tensor | None]:
+        """A gradient, or None, for each of the flattened inputs."""
+        gradients: Mapping[str, Any] = {}
+        if self._sources(inputs):
+            dense = [
+                tf.zeros_like(output) if given is None else tf.convert_to_tensor(given)
+                for given, output in zip(upstream, outputs, strict=False)
+            ]
+            differentiate = self._gradient or self._through_stock_form
+            gradients = differentiate(self._pack(dense), self._pack(outputs), *inputs, **attrs)
+        return tf.nest.flatten(
+            [
+                gradients.get(name, tf.nest.map_structure(lambda _: None, given))
+                for name, given in zip(self._signature.inputs, inputs, strict=True)
+            ]
+        )
+
+    def _through_stock_form(self, upstream: Any, _: Any, *inputs: Any, **attrs: Any) -> Any:
+        named = zip(self._signature.inputs, inputs, strict=True)
+        sources = dict(itertools.compress(named, self._differentiable))
+        # Fresh tensors, so that one given twice is not counted twice for each.
+        sources = tf.nest.map_structure(tf.identity, sources)
+        with tf.GradientTape() as tape:
+            tape.watch(sources)
+            result = self._stock(*map(sources.get, self._signature.inputs, inputs), **attrs)
+        return tape.gradient(tf.nest.flatten(result), sources, tf.nest.flatten(upstream))
 
 
 def name_scope(name: str) -> contextlib.AbstractContextManager[str | None]:

@@ -1,11 +1,13 @@
 """The loaded library: its ops, and its process-wide settings."""
 
 import ctypes
+import functools
 import os
 from collections.abc import Callable
 from typing import Any
 
 from .loader import load
+from .tf_private import registered_ops
 
 _DEFAULT_CACHE_MB = 1024
 
@@ -17,12 +19,30 @@ def _function(name: str, result: Any, *arguments: Any) -> Callable[..., Any]:
     return ctypes.CFUNCTYPE(result, *arguments)((name, _c))
 
 
-kernel_runs = _function("TfOnehotKernelRuns", ctypes.c_int64)
+_runs_of = _function("TfOnehotKernelRuns", ctypes.c_int64, ctypes.c_char_p)
 idle_bytes = _function("TfOnehotIdleBytes", ctypes.c_size_t)
 vector_path = _function("TfOnehotVectorPath", ctypes.c_char_p)
 cuda_architectures = _function("TfOnehotCudaArchitectures", ctypes.c_char_p)
 # Why our kernels cannot launch on the GPU of that ordinal, or None if they can.
 cuda_problem = _function("TfOnehotCudaProbe", ctypes.c_char_p, ctypes.c_int)
+
+
+@functools.cache
+def _our_ops() -> list[str]:
+    return registered_ops("TfOnehot>")
+
+
+def kernel_runs() -> dict[str, int]:
+    """How often each op of ours has run in this process.
+
+    Stock ops give the same results wherever ours cannot run, so this is how to see which did.
+
+    >>> before = tf_onehot.kernel_runs()["TfOnehot>OneHot"]
+    >>> _ = tf_onehot.one_hot([0, 2], 3)
+    >>> tf_onehot.kernel_runs()["TfOnehot>OneHot"] - before
+    1
+    """
+    return {op: _runs_of(op.encode()) for op in _our_ops()}
 
 
 def accelerate(enabled: bool = True) -> None:

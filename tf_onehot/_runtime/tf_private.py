@@ -1,21 +1,47 @@
 """Every private TensorFlow API that this package uses."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import tensorflow as tf
 from tensorflow.python import pywrap_tfe
-from tensorflow.python.eager import context, core
-from tensorflow.python.framework import ops
+from tensorflow.python.eager import context, core, record
+from tensorflow.python.framework import kernels, op_def_library, op_def_registry, ops
 from tensorflow.python.ops import control_flow_util
 from tensorflow.python.util import _pywrap_util_port
 
 EagerTensor = ops.EagerTensor
+attr_value = op_def_library.value_to_attr_value
+op_def = op_def_registry.get
+stop_recording = record.stop_recording
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def set_attr(operation: tf.Operation, name: str, value: tf.compat.v1.AttrValue) -> None:
     operation._set_attr(name, value)
+
+
+def set_gradient(
+    outputs: Sequence[tf.Tensor], inputs: Sequence[tf.Tensor], backward: Callable[..., list[Any]]
+) -> None:
+    """Gives a node's first `outputs` a gradient for its last `inputs`, and none for the others.
+
+    Tapes and `tf.gradients` both use it. Unlike `tf.custom_gradient`, it is not saved.
+    """
+    skipped = [None] * (len(outputs[0].op.inputs) - len(inputs))
+    outputs[0].op._gradient_function = lambda _, *upstream: skipped + backward(*upstream)
+    record.record_operation("Marker", list(outputs), list(inputs), backward)
+
+
+def kernel_devices(op: str) -> set[str]:
+    """The types of device for which an op has a kernel."""
+    return {each.device_type for each in kernels.get_registered_kernels_for_op(op).kernel}
+
+
+def registered_ops(prefix: str) -> list[str]:
+    """The ops that have a kernel, and whose names begin so."""
+    names = {each.op for each in kernels.get_all_registered_kernels().kernel}
+    return sorted(name for name in names if name.startswith(prefix))
 
 
 def eager_device() -> str | None:

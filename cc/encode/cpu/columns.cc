@@ -19,7 +19,7 @@ void Encode(const Machine& machine, const ColumnsJob& job) {
   const int64_t done =
       ShuffleBlocks(canvas, job.ids, columns, width, [&](int64_t e) {
         const int64_t column = column_of(e);
-        return Cell{column, e - starts[column]};
+        return Match{column, e - starts[column]};
       });
 
   PokeTiles(canvas, done, [&](int64_t begin, uint64_t count, uint16_t* hot) {

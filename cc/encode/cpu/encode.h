@@ -1,25 +1,14 @@
-// The encoders on CPU.
+// The encoders on CPU. docs/loops.md defines their words, with an example.
 #ifndef TF_ONEHOT_CC_ENCODE_CPU_ENCODE_H_
 #define TF_ONEHOT_CC_ENCODE_CPU_ENCODE_H_
 
 #include <cstdint>
 #include <optional>
 
-#include "cc/base/parallel.h"
-#include "cc/base/simd.h"
+#include "cc/base/machine.h"
 #include "cc/encode/jobs.h"
 
 namespace tf_onehot::cpu {
-
-// With a 32 MB last-level cache, plain stores were twice as fast as streaming
-// ones at 16 MB, level near 28 MB and up to three times slower beyond.
-constexpr int64_t kStreamBytes = 28 << 20;
-
-struct Machine {
-  Threads threads;
-  const Simd* simd = &BestSimd();
-  int64_t stream_bytes = kStreamBytes;  // Larger outputs bypass the caches.
-};
 
 void Encode(const Machine& machine, const OneHotJob& job);
 void Encode(const Machine& machine, const ColumnsJob& job);

@@ -31,14 +31,14 @@ class BagWriter {
       if (job_.counts && !job_.weights && job_.type == Type::kFloat &&
           last - first <= kExactFloats) {
         // The usual kind of count needs no table, which takes twice as long.
-        ForEachClass(first, last, last_id, [=](int64_t, uint64_t label) {
-          reinterpret_cast<float*>(out)[label] += 1;
+        ForEachClass(first, last, last_id, [=](int64_t, uint64_t cls) {
+          reinterpret_cast<float*>(out)[cls] += 1;
         });
       } else if (job_.counts) {
         Count(first, last, last_id, out);
       } else {
-        ForEachClass(first, last, last_id, [=](int64_t, uint64_t label) {
-          memcpy(out + label * sizeof(Word), &one, sizeof(Word));
+        ForEachClass(first, last, last_id, [=](int64_t, uint64_t cls) {
+          memcpy(out + cls * sizeof(Word), &one, sizeof(Word));
         });
       }
       out += job_.depth * sizeof(Word);
@@ -61,10 +61,10 @@ class BagWriter {
         batch_end_ = std::min(first + kDecodeBatch, limit);
         batch_ = simd_.decode(job_.ids, first, batch_end_ - first, scratch_);
       }
-      const uint32_t* label = batch_ + (first - batch_begin_);
+      const uint32_t* cls = batch_ + (first - batch_begin_);
       for (const int64_t end = std::min(last, batch_end_); first < end;
-           ++first, ++label) {
-        if (*label < depth) fn(first, *label);
+           ++first, ++cls) {
+        if (*cls < depth) fn(first, *cls);
       }
     }
   }
@@ -78,16 +78,16 @@ class BagWriter {
     Slot* const table = table_.data();
     uint32_t* const used = used_.data();
     int64_t num_used = 0;
-    ForEachClass(first, last, limit, [&](int64_t i, uint64_t label) {
-      int64_t at = slots.First(label);
+    ForEachClass(first, last, limit, [&](int64_t i, uint64_t cls) {
+      int64_t at = slots.First(cls);
       // One test, as it is hard to predict whether a slot is empty or ours.
       while (Min<uint64_t>(table[at].key_plus_one,
-                           table[at].key_plus_one ^ (label + 1)) != 0) {
+                           table[at].key_plus_one ^ (cls + 1)) != 0) {
         at = slots.Next(at);
       }
       used[num_used] = at;
       num_used += table[at].key_plus_one == 0;
-      table[at].key_plus_one = label + 1;
+      table[at].key_plus_one = cls + 1;
       table[at].sum +=
           job_.weights ? LoadFloat(job_.weights, job_.weight_type, i) : 1.0;
     });

@@ -152,7 +152,7 @@ void Encode(const Machine& machine, const OneHotJob& job) {
       job.suffix > kWindow
           ? 0
           : ShuffleBlocks(canvas, job.ids, job.suffix, block, [&](int64_t e) {
-              return Cell{e % job.suffix, e / job.suffix};
+              return Match{e % job.suffix, e / job.suffix};
             });
   if (done == 0 && SuitsCompare(job)) return CompareRuns(canvas, job);
   PokeBlocks(canvas, job, done);

@@ -17,17 +17,17 @@ constexpr int kMinPeriods = 64;
 // Returns no steps if some window needs too many keys, or too large a one.
 std::vector<Step> Plan(int period_bytes, int size, int64_t block_ids,
                        int64_t block_elements,
-                       const std::function<Cell(int64_t)>& cell) {
+                       const std::function<Match(int64_t)>& match) {
   std::vector<Step> steps(period_bytes / kStepBytes);
   const int lanes = kWindow / size;
   int64_t element = 0, first_id = 0;
   for (int byte = 0; byte < period_bytes; byte += kWindow) {
-    Cell cells[kWindow];
+    Match matches[kWindow];
     int64_t lowest = INT64_MAX;
     for (int lane = 0; lane < lanes; ++lane) {
-      cells[lane] = cell(element);
-      cells[lane].id += first_id;
-      lowest = std::min(lowest, cells[lane].id);
+      matches[lane] = match(element);
+      matches[lane].id += first_id;
+      lowest = std::min(lowest, matches[lane].id);
       if (++element == block_elements) {
         element = 0;
         first_id += block_ids;
@@ -37,10 +37,10 @@ std::vector<Step> Plan(int period_bytes, int size, int64_t block_ids,
     const int at = byte % kStepBytes;
     step.first_key[at / kWindow] = lowest;
     for (int lane = 0; lane < lanes; ++lane) {
-      const auto [id, label] = cells[lane];
-      if (id - lowest >= kWindow || label >= kNoKey) return {};
+      const auto [id, cls] = matches[lane];
+      if (id - lowest >= kWindow || cls >= kNoKey) return {};
       memset(step.source + at + lane * size, id - lowest, size);
-      memset(step.key + at + lane * size, label, size);
+      memset(step.key + at + lane * size, cls, size);
     }
   }
   return steps;
@@ -50,7 +50,7 @@ std::vector<Step> Plan(int period_bytes, int size, int64_t block_ids,
 
 int64_t ShuffleBlocks(const Canvas& canvas, const Ids& ids, int64_t block_ids,
                       int64_t block_elements,
-                      const std::function<Cell(int64_t)>& cell) {
+                      const std::function<Match(int64_t)>& match) {
   const int64_t block_bytes = block_elements * canvas.size;
   if (!canvas.simd.shuffle || block_bytes > kTileBytes ||
       block_ids > block_elements ||
@@ -64,7 +64,7 @@ int64_t ShuffleBlocks(const Canvas& canvas, const Ids& ids, int64_t block_ids,
   const int64_t periods = canvas.elements / period_elements;
   if (period_bytes > kTileBytes || periods < kMinPeriods) return 0;
   const std::vector<Step> steps =
-      Plan(period_bytes, canvas.size, block_ids, block_elements, cell);
+      Plan(period_bytes, canvas.size, block_ids, block_elements, match);
   if (steps.empty()) return 0;
 
   const int per_tile =

@@ -13,17 +13,17 @@ namespace tf_onehot::cpu {
 // Above this many output bytes for each id, fill and poke is as fast.
 constexpr int kDenseBytesPerId = 128;
 
-// An element is on where the block's id number `id` equals `label`.
-struct Cell {
-  int64_t id, label;
+// An element is on where the block's id number `id` equals `cls`.
+struct Match {
+  int64_t id, cls;
 };
 
 // The canvas repeats blocks of `block_elements` elements made from `block_ids`
-// ids, and `cell(e)` describes element e of a block. Writes as many leading
+// ids, and `match(e)` describes element e of a block. Writes as many leading
 // elements as suit shuffles, perhaps none, and returns that number.
 int64_t ShuffleBlocks(const Canvas& canvas, const Ids& ids, int64_t block_ids,
                       int64_t block_elements,
-                      const std::function<Cell(int64_t)>& cell);
+                      const std::function<Match(int64_t)>& match);
 
 }  // namespace tf_onehot::cpu
 

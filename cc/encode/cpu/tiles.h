@@ -12,7 +12,6 @@ namespace tf_onehot::cpu {
 
 // Leaves room for keys and classes in a 32 KB first-level cache.
 constexpr int kTileBytes = 8 << 10;
-constexpr int kDecodeBatch = 1024;
 // In a list of offsets into a tile, an entry to pass over.
 constexpr uint16_t kNowhere = UINT16_MAX;
 
@@ -125,17 +124,6 @@ class TileWriter {
   bool blank_ = false;  // `staged_` is all off.
   alignas(64) char staged_[kTileBytes + kVectorBytes];
 };
-
-// Calls `fn(classes, n)` on ids [first, first + count), a batch at a time.
-template <typename Fn>
-void ForEachBatch(const Simd& simd, const Ids& ids, int64_t first,
-                  int64_t count, Fn fn) {
-  uint32_t scratch[kDecodeBatch];
-  for (int64_t done = 0; done < count; done += kDecodeBatch) {
-    const int n = std::min<int64_t>(kDecodeBatch, count - done);
-    fn(simd.decode(ids, first + done, n, scratch), n);
-  }
-}
 
 // Writes the keys of ids [first, first + count): see `Simd::narrow`.
 inline void MakeKeys(const Simd& simd, const Ids& ids, int64_t first, int count,

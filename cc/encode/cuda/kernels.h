@@ -1,4 +1,5 @@
-// What one GPU thread does with one item, for every kernel.
+// What one GPU thread does with one item, for every encoder kernel. Planes,
+// slabs and blocks are as in docs/loops.md.
 #ifndef TF_ONEHOT_CC_ENCODE_CUDA_KERNELS_H_
 #define TF_ONEHOT_CC_ENCODE_CUDA_KERNELS_H_
 
@@ -31,12 +32,12 @@ TF_ONEHOT_INLINE int64_t Bisect(const int64_t* bounds, int64_t count,
 
 // The output, seen as aligned 16-byte vectors. Its ends may be partial ones.
 template <typename Word>
-class Canvas {
+class Vectors {
  public:
   static constexpr int kLanes = 16 / sizeof(Word);
 
   // `on` and `off` stay on the device: fetching them would stall the stream.
-  Canvas(void* out, int64_t elements, const void* on, const void* off)
+  Vectors(void* out, int64_t elements, const void* on, const void* off)
       : out_(static_cast<Word*>(out)),
         elements_(elements),
         lead_(reinterpret_cast<uintptr_t>(out) % 16 / sizeof(Word)),
@@ -44,8 +45,8 @@ class Canvas {
         off_(static_cast<const Word*>(off)) {}
 
   // Ones on zeros.
-  Canvas(void* out, int64_t elements, Type type)
-      : Canvas(out, elements, nullptr, nullptr) {
+  Vectors(void* out, int64_t elements, Type type)
+      : Vectors(out, elements, nullptr, nullptr) {
     one_ = ToWord<Word>(ToValue(1, type));
   }
 
@@ -53,11 +54,11 @@ class Canvas {
   int64_t vectors() const { return CeilDiv(lead_ + elements_, kLanes); }
 
   // The element in a vector's first lane, and the lanes inside the output.
-  struct Span {
+  struct Lanes {
     int64_t start;
     int begin, end;
   };
-  TF_ONEHOT_INLINE Span SpanOf(int64_t vector) const {
+  TF_ONEHOT_INLINE Lanes LanesOf(int64_t vector) const {
     const int64_t start = vector * kLanes - lead_;
     return {start, vector == 0 ? lead_ : 0,
             static_cast<int>(Min<int64_t>(kLanes, elements_ - start))};
@@ -70,11 +71,11 @@ class Canvas {
   }
 
   // Lane i is `on` where bit i of `hot` is set.
-  TF_ONEHOT_INLINE void Store(Span span, uint32_t hot, Word on,
+  TF_ONEHOT_INLINE void Store(Lanes lanes, uint32_t hot, Word on,
                               Word off) const {
-    if (span.end - span.begin < kLanes) {
-      for (int lane = span.begin; lane < span.end; ++lane) {
-        Set(span.start + lane, hot >> lane & 1 ? on : off);
+    if (lanes.end - lanes.begin < kLanes) {
+      for (int lane = lanes.begin; lane < lanes.end; ++lane) {
+        Set(lanes.start + lane, hot >> lane & 1 ? on : off);
       }
       return;
     }
@@ -83,10 +84,10 @@ class Canvas {
     const Value vector = {(ons.low & low) | (offs.low & ~low),
                           (ons.high & high) | (offs.high & ~high)};
 #ifdef __CUDA_ARCH__
-    *reinterpret_cast<ulonglong2*>(out_ + span.start) = {vector.low,
-                                                         vector.high};
+    *reinterpret_cast<ulonglong2*>(out_ + lanes.start) = {vector.low,
+                                                          vector.high};
 #else
-    memcpy(__builtin_assume_aligned(out_ + span.start, 16), &vector, 16);
+    memcpy(__builtin_assume_aligned(out_ + lanes.start, 16), &vector, 16);
 #endif
   }
 
@@ -115,28 +116,27 @@ class Canvas {
   Word one_ = {};
 };
 
-// The bit for `label` in a block of `depth` lanes that starts at lane `origin`.
-TF_ONEHOT_INLINE uint32_t HotBit(int64_t origin, uint32_t label,
-                                 int64_t depth) {
-  const uint64_t lane = origin + label;
-  return label < depth && lane < 16 ? 1u << lane : 0;
+// The bit for `cls` in a block of `depth` lanes that starts at lane `origin`.
+TF_ONEHOT_INLINE uint32_t HotBit(int64_t origin, uint32_t cls, int64_t depth) {
+  const uint64_t lane = origin + cls;
+  return cls < depth && lane < 16 ? 1u << lane : 0;
 }
 
-// One pass, an item for each vector. `find(span)` gives its hot lanes.
+// One pass, an item for each vector. `find(lanes)` gives its hot lanes.
 template <typename Word, typename Find>
 struct SinglePass {
-  Canvas<Word> canvas;
+  Vectors<Word> output;
   Find find;
 
   TF_ONEHOT_INLINE void operator()(int64_t vector) const {
-    const auto span = canvas.SpanOf(vector);
-    canvas.Store(span, find(span), canvas.on(), canvas.off());
+    const auto lanes = output.LanesOf(vector);
+    output.Store(lanes, find(lanes), output.on(), output.off());
   }
 };
 
 struct FindNothing {
-  template <typename Span>
-  TF_ONEHOT_INLINE uint32_t operator()(Span) const {
+  template <typename Lanes>
+  TF_ONEHOT_INLINE uint32_t operator()(Lanes) const {
     return 0;
   }
 };
@@ -146,11 +146,11 @@ struct FindInRows {
   Ids ids;
   Divisor depth;
 
-  template <typename Span>
-  TF_ONEHOT_INLINE uint32_t operator()(Span span) const {
-    int64_t row = depth.Divide(span.start + span.begin);
+  template <typename Lanes>
+  TF_ONEHOT_INLINE uint32_t operator()(Lanes lanes) const {
+    int64_t row = depth.Divide(lanes.start + lanes.begin);
     uint32_t hot = 0;
-    for (int64_t origin = row * depth.value() - span.start; origin < span.end;
+    for (int64_t origin = row * depth.value() - lanes.start; origin < lanes.end;
          origin += depth.value(), ++row) {
       hot |= HotBit(origin, ClassAt(ids, row), depth.value());
     }
@@ -163,15 +163,15 @@ struct FindInBlocks {
   Ids ids;
   Divisor depth, suffix;
 
-  template <typename Span>
-  TF_ONEHOT_INLINE uint32_t operator()(Span span) const {
-    const int64_t plane = suffix.Divide(span.start + span.begin);
+  template <typename Lanes>
+  TF_ONEHOT_INLINE uint32_t operator()(Lanes lanes) const {
+    const int64_t plane = suffix.Divide(lanes.start + lanes.begin);
     const int64_t p = depth.Divide(plane);
-    int64_t s = span.start + span.begin - plane * suffix.value();
+    int64_t s = lanes.start + lanes.begin - plane * suffix.value();
     int64_t first_id = p * suffix.value();
     uint32_t j = plane - p * depth.value();
     uint32_t hot = 0;
-    for (int lane = span.begin; lane < span.end; ++lane) {
+    for (int lane = lanes.begin; lane < lanes.end; ++lane) {
       hot |= uint32_t{ClassAt(ids, first_id + s) == j} << lane;
       if (++s < suffix.value()) continue;
       s = 0;
@@ -190,15 +190,15 @@ struct FindInColumns {
   int64_t columns;
   Divisor width;
 
-  template <typename Span>
-  TF_ONEHOT_INLINE uint32_t operator()(Span span) const {
-    const int64_t row = width.Divide(span.start + span.begin);
-    const int64_t row_origin = row * width.value() - span.start;
-    int64_t column = Bisect(starts, columns, span.begin - row_origin);
+  template <typename Lanes>
+  TF_ONEHOT_INLINE uint32_t operator()(Lanes lanes) const {
+    const int64_t row = width.Divide(lanes.start + lanes.begin);
+    const int64_t row_origin = row * width.value() - lanes.start;
+    int64_t column = Bisect(starts, columns, lanes.begin - row_origin);
     uint32_t hot = 0;
     for (int64_t id = row * columns + column,
                  origin = row_origin + starts[column];
-         origin < span.end; ++id) {
+         origin < lanes.end; ++id) {
       const int64_t depth = starts[column + 1] - starts[column];
       hot |= HotBit(origin, ClassAt(ids, id), depth);
       origin += depth;
@@ -212,10 +212,10 @@ struct FindInColumns {
 // once, and writes that vector in each plane of a slab.
 template <typename Word>
 struct Planes {
-  static constexpr int kLanes = Canvas<Word>::kLanes;
+  static constexpr int kLanes = Vectors<Word>::kLanes;
   static constexpr int kSlab = 32;
 
-  Canvas<Word> canvas;
+  Vectors<Word> output;
   Ids ids;
   int64_t depth;
   Divisor slabs, vectors;  // In a block, and in a plane.
@@ -232,7 +232,7 @@ struct Planes {
         classes[lane] = ToClass(data[p * suffix + s + lane], ids.ignored);
       }
     });
-    const Word on = canvas.on(), off = canvas.off();
+    const Word on = output.on(), off = output.off();
     const uint32_t last = Min<int64_t>(depth, first + int64_t{kSlab});
     int64_t start = (p * depth + first) * suffix + s;
     for (uint32_t j = first; j < last; ++j, start += suffix) {
@@ -240,7 +240,7 @@ struct Planes {
       for (int lane = 0; lane < kLanes; ++lane) {
         hot |= uint32_t{classes[lane] == j} << lane;
       }
-      canvas.Store({start, 0, kLanes}, hot, on, off);
+      output.Store({start, 0, kLanes}, hot, on, off);
     }
   }
 };
@@ -248,12 +248,12 @@ struct Planes {
 // After a fill, an item for each id. `locate(i)` gives its element, or -1.
 template <typename Word, typename Locate>
 struct Scatter {
-  Canvas<Word> canvas;
+  Vectors<Word> output;
   Locate locate;
 
   TF_ONEHOT_INLINE void operator()(int64_t i) const {
     const int64_t element = locate(i);
-    if (element >= 0) canvas.Set(element, canvas.on());
+    if (element >= 0) output.Set(element, output.on());
   }
 };
 
@@ -263,8 +263,8 @@ struct LocateInBlocks {
   Divisor suffix;
 
   TF_ONEHOT_INLINE int64_t operator()(int64_t i) const {
-    const int64_t p = suffix.Divide(i), label = ClassAt(ids, i);
-    return label < depth ? (p * (depth - 1) + label) * suffix.value() + i : -1;
+    const int64_t p = suffix.Divide(i), cls = ClassAt(ids, i);
+    return cls < depth ? (p * (depth - 1) + cls) * suffix.value() + i : -1;
   }
 };
 
@@ -290,10 +290,10 @@ struct LocateInBags {
   Divisor bag_size;
 
   TF_ONEHOT_INLINE int64_t operator()(int64_t i) const {
-    const int64_t label = ClassAt(ids, i);
-    if (label >= depth) return -1;
+    const int64_t cls = ClassAt(ids, i);
+    if (cls >= depth) return -1;
     return (splits ? Bisect(splits, rows, i) : bag_size.Divide(i)) * depth +
-           label;
+           cls;
   }
 };
 
@@ -356,14 +356,14 @@ struct Accumulate {
 // Converts the sums into a zeroed output; an item for each slot.
 template <typename Word>
 struct WriteSums {
-  Canvas<Word> canvas;
+  Vectors<Word> output;
   const Slot* table;
   Type type;
 
   TF_ONEHOT_INLINE void operator()(int64_t at) const {
     const Slot slot = table[at];
     if (slot.key_plus_one == 0) return;
-    canvas.Set(slot.key_plus_one - 1, ToWord<Word>(ToValue(slot.sum, type)));
+    output.Set(slot.key_plus_one - 1, ToWord<Word>(ToValue(slot.sum, type)));
   }
 };
 

@@ -27,14 +27,14 @@ inline bool Scatters(Method method, int64_t bytes, int64_t num_ids,
 }
 
 template <typename Queue, typename Word, typename Find>
-void RunPass(Queue& queue, const Canvas<Word>& canvas, Find find) {
-  queue.Run(Grid(canvas.vectors()), SinglePass<Word, Find>{canvas, find});
+void RunPass(Queue& queue, const Vectors<Word>& output, Find find) {
+  queue.Run(Grid(output.vectors()), SinglePass<Word, Find>{output, find});
 }
 
 template <typename Queue, typename Word, typename Locate>
-void RunScatter(Queue& queue, const Canvas<Word>& canvas, int64_t num_ids,
+void RunScatter(Queue& queue, const Vectors<Word>& output, int64_t num_ids,
                 Locate locate) {
-  queue.Run(Grid(num_ids), Scatter<Word, Locate>{canvas, locate});
+  queue.Run(Grid(num_ids), Scatter<Word, Locate>{output, locate});
 }
 
 template <typename Queue>
@@ -42,29 +42,29 @@ void Enqueue(Queue& queue, const OneHotJob& job,
              Method method = Method::kByShape) {
   WithWord(job.size, [&](auto word) {
     using Word = decltype(word);
-    constexpr int kLanes = Canvas<Word>::kLanes;
+    constexpr int kLanes = Vectors<Word>::kLanes;
     const int64_t num_ids = job.prefix * job.suffix;
-    const Canvas<Word> canvas(job.out, num_ids * job.depth, job.on, job.off);
+    const Vectors<Word> output(job.out, num_ids * job.depth, job.on, job.off);
     const Divisor depth(job.depth), suffix(job.suffix);
     // A warp's stores coalesce only if a plane has a vector for each thread.
-    const bool planes = canvas.aligned() && job.suffix % kLanes == 0 &&
+    const bool planes = output.aligned() && job.suffix % kLanes == 0 &&
                         job.suffix >= 32 * kLanes;
     if (Scatters(method, num_ids * job.depth * job.size, num_ids,
                  planes || job.suffix == 1 ? kScatterBytesPerId
                                            : kScatterBytesPerStridedId)) {
       // No byte fill: the off value may be -0.0, and the host cannot see it.
-      RunPass(queue, canvas, FindNothing{});
-      RunScatter(queue, canvas, num_ids,
+      RunPass(queue, output, FindNothing{});
+      RunScatter(queue, output, num_ids,
                  LocateInBlocks{job.ids, job.depth, suffix});
     } else if (job.suffix == 1) {
-      RunPass(queue, canvas, FindInRows{job.ids, depth});
+      RunPass(queue, output, FindInRows{job.ids, depth});
     } else if (planes) {
       const int64_t slabs = CeilDiv(job.depth, Planes<Word>::kSlab);
       queue.Run(Grid(num_ids / kLanes * slabs),
-                Planes<Word>{canvas, job.ids, job.depth, Divisor(slabs),
+                Planes<Word>{output, job.ids, job.depth, Divisor(slabs),
                              Divisor(job.suffix / kLanes)});
     } else {
-      RunPass(queue, canvas, FindInBlocks{job.ids, depth, suffix});
+      RunPass(queue, output, FindInBlocks{job.ids, depth, suffix});
     }
   });
 }
@@ -73,18 +73,18 @@ template <typename Queue>
 void Enqueue(Queue& queue, const ColumnsJob& job,
              Method method = Method::kByShape) {
   WithWord(SizeOf(job.type), [&](auto word) {
-    const Canvas<decltype(word)> canvas(job.out, job.rows * job.width,
-                                        job.type);
+    const Vectors<decltype(word)> output(job.out, job.rows * job.width,
+                                         job.type);
     const int64_t bytes = job.rows * job.width * sizeof(word);
     const int64_t num_ids = job.rows * job.columns;
     if (Scatters(method, bytes, num_ids, kScatterBytesPerId)) {
       queue.Zero(job.out, bytes);
-      RunScatter(queue, canvas, num_ids,
+      RunScatter(queue, output, num_ids,
                  LocateInColumns{job.ids, job.starts, job.width,
                                  Divisor(job.columns)});
     } else {
       RunPass(
-          queue, canvas,
+          queue, output,
           FindInColumns{job.ids, job.starts, job.columns, Divisor(job.width)});
     }
   });
@@ -111,11 +111,11 @@ void Enqueue(Queue& queue, const MultiHotJob& job, void* scratch) {
     using Word = decltype(word);
     queue.Zero(job.out, job.rows * job.depth * sizeof(word));
     if (job.num_ids == 0) return;
-    const Canvas<Word> canvas(job.out, job.rows * job.depth, job.type);
+    const Vectors<Word> output(job.out, job.rows * job.depth, job.type);
     const LocateInBags locate = {
         job.ids, job.splits, job.rows, job.depth,
         Divisor(job.splits ? 1 : job.num_ids / job.rows)};
-    if (!job.counts) return RunScatter(queue, canvas, job.num_ids, locate);
+    if (!job.counts) return RunScatter(queue, output, job.num_ids, locate);
     const Weights weights = {job.weights, job.weight_type};
     if (AddsInPlace(job)) {
       return queue.Run(
@@ -126,7 +126,7 @@ void Enqueue(Queue& queue, const MultiHotJob& job, void* scratch) {
     Slot* const table = static_cast<Slot*>(scratch);
     queue.Zero(table, TableBytes(job));
     queue.Run(Grid(job.num_ids), Accumulate{locate, weights, slots, table});
-    queue.Run(Grid(slots.size()), WriteSums<Word>{canvas, table, job.type});
+    queue.Run(Grid(slots.size()), WriteSums<Word>{output, table, job.type});
   });
 }
 

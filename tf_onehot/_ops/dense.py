@@ -1,28 +1,14 @@
-"""`one_hot`, `one_hot_columns` and the check of `strict`, in stock ops."""
-
-from collections.abc import Sequence
+"""A dense one-hot in stock ops, for the stock forms of `one_hot` and `one_hot_columns`."""
 
 import numpy as np
 import tensorflow as tf
 
-from .._args.checks import require_countable
 from .._runtime.constants import constant
 from .._runtime.tf_private import is_compiling
-from . import bags as _stock_bags
-from .classes import NO_CLASS, classes_of, count_to, flatten, join, take, widen
+from .classes import NO_CLASS, count_to, join, take
 
 # A table of this many classes takes 66 kB. Gathering rows of under 32 costs twice a OneHot.
 _LONGEST_ROW, _SHORTEST_ROW = 256, 32
-# A concat takes a node for each column. Past this many, a graph of fixed size matters more.
-_MOST_COLUMNS = 256
-
-
-def one_hot_shape(ids: tf.Tensor, depth: tf.Tensor, axis: int) -> tf.TensorShape:
-    """The static shape of the result."""
-    if ids.shape.rank is None:
-        return ids.shape
-    at = axis % (ids.shape.rank + 1)
-    return tf.TensorShape([*ids.shape[:at], tf.get_static_value(depth), *ids.shape[at:]])
 
 
 def _compare(classes: tf.Tensor, depth: tf.Tensor, axis: int) -> tf.Tensor:
@@ -97,9 +83,10 @@ def _select(hot: tf.Tensor, on: tf.Tensor, off: tf.Tensor) -> tf.Tensor:
     return tf.where(hot, on, off)
 
 
-def _encode(
+def encode(
     classes: tf.Tensor, depth: tf.Tensor, on: tf.Tensor, off: tf.Tensor, axis: int
 ) -> tf.Tensor:
+    """`tf.one_hot` of classes, in whichever stock ops suit the values and the depth."""
     # ONNX refuses a OneHot of depth 0.
     suits_op = axis >= -1 and tf.get_static_value(depth) != 0
 
@@ -118,59 +105,3 @@ def _encode(
     if on.dtype.size == 2 and not is_plain and suits_op:
         return tf.cast(with_op(tf.cast(on, tf.float32), tf.cast(off, tf.float32)), on.dtype)
     return _select(_hot(classes, depth, axis, np.array(True), np.array(False)), on, off)
-
-
-def one_hot(
-    ids: tf.Tensor, depth: tf.Tensor, on: tf.Tensor, off: tf.Tensor, axis: int, ignore_index: int
-) -> tf.Tensor:
-    require_countable(shape := one_hot_shape(ids, depth, axis))
-    result = _encode(classes_of(ids, ignore_index), depth, on, off, axis)
-    result.set_shape(shape)
-    return result
-
-
-def column_cells(
-    ids: tf.Tensor, depths: Sequence[int], ignore_index: int
-) -> tuple[tf.Tensor, tf.Tensor]:
-    """Each id's place in its row of the result, and whether it lights it."""
-    if not ids.shape[-1:].is_fully_defined():
-        # Fails on a wrong number of columns, which might otherwise broadcast.
-        ids = tf.reshape(ids, tf.concat([tf.shape(ids)[:-1], [len(depths)]], axis=0))
-    classes = classes_of(ids, ignore_index)
-    starts = constant(np.cumsum([0, *depths])[:-1], tf.int64)
-    return tf.cast(classes, tf.int64) + starts, classes < constant(depths, tf.int32)
-
-
-def one_hot_columns(
-    ids: tf.Tensor, depths: Sequence[int], ignore_index: int, T: tf.DType
-) -> tf.Tensor:
-    require_countable(shape := ids.shape[:-1].concatenate([sum(depths)]))
-    if (len(depths) > _MOST_COLUMNS and sum(depths) <= NO_CLASS) or not any(depths):
-        cells, valid = column_cells(ids, depths, ignore_index)
-        width = constant(sum(depths), tf.int32)
-        bags = _stock_bags.Bags(tf.cast(cells, tf.int32), valid, [], width, shape)
-        return tf.cast(bags.mark(), T)
-
-    # Other types are joined as bools, and cast once.
-    joined = T if T in (tf.float32, tf.int8, tf.uint8) else tf.bool
-    values = constant(1, joined), constant(0, joined)
-    last = constant(-1, tf.int32)
-    # Not unstacked: TFLite refuses that for no rows.
-    columns = tf.split(classes_of(ids, ignore_index), len(depths), axis=last)
-    blocks = [
-        _encode(column, constant(depth, tf.int32), *values, axis=-1)
-        for column, depth in zip(columns, depths, strict=True)
-        if depth
-    ]
-    result = tf.cast(tf.squeeze(tf.concat(blocks, axis=last), -2), T)
-    result.set_shape(shape)
-    return result
-
-
-def first_bad_id(ids: tf.Tensor, depths: tf.Tensor, allowed: Sequence[int]) -> tf.Tensor:
-    wide = widen(ids)
-    bad = (wide < constant(0, tf.int64)) | (wide >= tf.cast(depths, tf.int64))
-    for value in allowed:
-        bad &= tf.not_equal(wide, constant(value, tf.int64))
-    # ArgMax gives the first of equals, and one more at the end stands for "none".
-    return tf.argmax(join(flatten(bad), constant([True])), axis=constant(0, tf.int32))

@@ -1,0 +1,68 @@
+"""What holds for every call in the table."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import tf_onehot
+from tests.support import ID_TYPES, MODES, ROOT, VALUE_TYPES, assert_same, counting, run
+from tests.table import CASES, IDS, ONE_OF_EACH, PORTABLE
+from tf_onehot._args.inputs import NUMBERS, REALS
+from tf_onehot._runtime.tf_private import op_def
+
+
+def test_the_table_reaches_every_op():
+    assert {f"TfOnehot>{case.op}" for case in CASES.values()} == set(tf_onehot.kernel_runs())
+
+
+@pytest.mark.parametrize("op", tf_onehot.kernel_runs())
+def test_op_definitions_take_the_types_that_python_does(op):
+    allowed = {a.name: set(map(tf.as_dtype, a.allowed_values.list.type)) for a in op_def(op).attr}
+    assert allowed["TI"] == REALS == set(ID_TYPES)
+    assert allowed.get("T", NUMBERS) - {tf.string} == NUMBERS == set(VALUE_TYPES)
+
+
+@pytest.mark.parametrize("name", [x for x in dir(tf_onehot.raw_ops) if x.startswith("tf_onehot")])
+def test_raw_ops_are_documented(name):
+    assert "indices: " in (text := getattr(tf_onehot.raw_ops, name).__doc__) and "TODO" not in text
+    assert name in (ROOT / "docs/raw_ops.md").read_text()
+
+
+@pytest.mark.parametrize("mode", [mode for mode in MODES if mode != "eager"])
+@pytest.mark.parametrize("name", ONE_OF_EACH)
+def test_every_mode_gives_the_eager_result_in_the_form_that_it_should(name, mode):
+    case = CASES[name]
+    if mode == "xla" and not case.is_portable:
+        pytest.skip("sparse forms need not compile")
+    with counting() as ran:
+        result = run(mode, case.call, IDS, kernel=case.op != "CountBags")
+    assert ran.get(case.op, 0) == (mode not in ("xla", "stock"))
+    assert_same(result, case.call(tf.constant(IDS)))
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_traced_graph_is_stock_and_none_of_the_stock_form_runs(name, poisoned):
+    case = CASES[name]
+    traced = tf.function(case.call).get_concrete_function(tf.TensorSpec([None, 2], tf.int32))
+    assert not any(">" in op.type for op in traced.graph.get_operations())
+    with tf.device("CPU"), counting() as ran:
+        result = traced(tf.constant(IDS))
+    assert ran[case.op] == 1
+    assert_same(result, case.call(tf.constant(IDS)))
+
+
+def test_the_poison_works(poisoned):
+    with pytest.raises(tf.errors.InvalidArgumentError, match="poison"), tf.device("CPU"):
+        run("stock", CASES["one_hot"].call, IDS)
+
+
+@pytest.mark.parametrize(
+    ("name", "rows"), [*((name, 3) for name in PORTABLE), *((x, None) for x in PORTABLE[::6])]
+)
+def test_vectorized_map_needs_no_loop_fallback(name, rows):
+    call, batch = CASES[name].call, tf.stack([IDS, IDS[::-1], IDS * 0])
+    traced = tf.function(
+        lambda x: tf.vectorized_map(call, x, fallback_to_while_loop=False),
+        [tf.TensorSpec([rows, *IDS.shape], tf.int32)],
+    )
+    assert_same(traced(batch), np.stack([call(x) for x in batch]))

@@ -1,0 +1,56 @@
+"""What was saved in each format still opens, gives the same results, and runs our kernels.
+
+The fixtures stand for what users have stored, so they are never made again. Nor are the JSON
+files beside them, which hold each one's inputs, results and kernel runs.
+"""
+
+import json
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from tests.support import ROOT, assert_same, counting, run_python
+
+FIXTURES = ROOT / "tests/fixtures"
+STORED = {
+    f"{path.stem}/{name}": facts
+    for path in sorted(FIXTURES.glob("format_*.json"))
+    for name, facts in json.loads(path.read_text()).items()
+}
+
+
+def arrays(described):
+    return {name: np.array(values, dtype) for name, (dtype, values) in described.items()}
+
+
+def check(outputs, name):
+    expected = arrays(STORED[name]["outputs"])
+    assert set(outputs) == set(expected)
+    for key in expected:
+        assert_same(outputs[key], expected[key])
+
+
+def test_every_fixture_has_its_expectations():
+    assert {str(path.relative_to(FIXTURES)) for path in FIXTURES.glob("*/*")} == set(STORED)
+
+
+@pytest.mark.parametrize("name", [name for name in STORED if not name.endswith(".keras")])
+def test_saved_models(name):
+    serve = tf.saved_model.load(FIXTURES / name).signatures["serving_default"]
+    with tf.device("CPU"), counting() as ran:
+        check(serve(**tf.nest.map_structure(tf.constant, arrays(STORED[name]["inputs"]))), name)
+    assert ran == STORED[name]["runs"]
+
+
+@pytest.mark.parametrize("name", [name for name in STORED if name.endswith(".keras")])
+def test_importing_the_package_is_enough_to_load_a_keras_file(name, tmp_path):
+    script = """
+        import sys, keras, numpy as np
+        import tf_onehot
+        model = keras.saving.load_model(sys.argv[1])
+        np.savez(sys.argv[2], **model(list(np.load(sys.argv[2]).values())))
+    """
+    np.savez(tmp_path / "data.npz", **arrays(STORED[name]["inputs"]))
+    run_python(script, FIXTURES / name, tmp_path / "data.npz")
+    check(np.load(tmp_path / "data.npz"), name)

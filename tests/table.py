@@ -1,0 +1,79 @@
+"""One table of calls, which reaches every op and every path through its stock form.
+
+Each goes through every mode, every place where a graph can run, `vectorized_map`, XLA's dynamic
+sizes and the converters, and must equal the eager call. An op's own tests say what that should be.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from tf_onehot import multi_hot, one_hot, one_hot_columns
+
+IDS = np.array([[0, 2], [-1, 1], [2, 2], [7, 0]], np.int32)
+
+
+class Case(NamedTuple):
+    op: str  # The one that must run.
+    call: Callable  # Takes int32 ids of rank 2, and gives a dense tensor.
+    two_columns: bool = False  # Whether the ids must be known to have those.
+    is_portable: bool = True  # False for sparse forms, which need not compile or convert.
+
+
+def weighted(x, depth):
+    """Id -1 weighs infinity, which must reach no cell."""
+    return multi_hot(x, depth, counts=True, weights=24 / tf.cast(x + 1, tf.float32))
+
+
+def as_ragged(x):
+    size = tf.size(x)
+    splits = tf.stack([0, 0, 0, tf.minimum(3, size), size, size])
+    return tf.RaggedTensor.from_row_splits(tf.reshape(x, [-1]), splits, validate=False)
+
+
+CASES = {
+    "one_hot": Case("OneHot", lambda x: one_hot(x, 3, ignore_index=1)),
+    "depth 0": Case("OneHot", lambda x: one_hot(x, 0)),
+    "table": Case("OneHot", lambda x: one_hot(x, 3, 5, -2, dtype=tf.int8)),
+    "table pieces": Case("OneHot", lambda x: one_hot(x * 99, 600, dtype=tf.float16)),
+    "table pieces with a rest": Case("OneHot", lambda x: one_hot(x * 131, 263, dtype=tf.uint8)),
+    "inner axis": Case("OneHot", lambda x: one_hot(x, 3, 0.75, 0.25, axis=1, dtype=tf.float16)),
+    "marks": Case("MultiHot", lambda x: multi_hot(x, 3)),
+    "marks at depth 0": Case("MultiHot", lambda x: multi_hot(x, 0)),
+    "marks at rank 3": Case(
+        "MultiHot", lambda x: multi_hot(tf.expand_dims(x, 1), 3, dtype=tf.bool)
+    ),
+    "one bag": Case("MultiHot", lambda x: multi_hot(tf.reshape(x, [-1]), 3, counts=True)),
+    "counts": Case("MultiHot", lambda x: multi_hot(x, 50, counts=True)),
+    "counts at rank 3": Case(
+        "MultiHot", lambda x: multi_hot(tf.expand_dims(x, 0), 3, counts=True, dtype=tf.int16)
+    ),
+    "weights": Case("MultiHot", lambda x: weighted(x, 50)),
+    "ragged": Case("MultiHot", lambda x: multi_hot(as_ragged(x), 3, counts=True)),
+    "counts by segments": Case(
+        "MultiHot", lambda x: multi_hot(x, 3, counts=True), two_columns=True
+    ),
+    "weights by segments": Case("MultiHot", lambda x: weighted(x, 3), two_columns=True),
+    "columns": Case("OneHotColumns", lambda x: one_hot_columns(x, [2, 3]), two_columns=True),
+    "half columns": Case(
+        "OneHotColumns", lambda x: one_hot_columns(x, [0, 300], dtype=tf.float16), two_columns=True
+    ),
+    "no width": Case("OneHotColumns", lambda x: one_hot_columns(x, [0, 0]), two_columns=True),
+    "many columns": Case(
+        "OneHotColumns",
+        lambda x: one_hot_columns(tf.tile(x, [1, 150]), [2, 3] * 150),
+        two_columns=True,
+    ),
+    "strict": Case("FirstBadId", lambda x: one_hot(x, 9, strict=True, ignore_index=-1)),
+    "sparse ids": Case(
+        "GroupByRow", lambda x: multi_hot(tf.sparse.from_dense(x), 3), is_portable=False
+    ),
+    "sparse counts": Case(
+        "CountBags", lambda x: multi_hot(x, 3, counts=True, sparse=True).values, is_portable=False
+    ),
+}
+PORTABLE = [name for name, case in CASES.items() if case.is_portable]
+# The first for each op.
+ONE_OF_EACH = list({case.op: name for name, case in reversed(CASES.items())}.values())
