@@ -190,10 +190,8 @@ class Rewriter {
     const tf::FunctionDef* original = library_ ? library_->Find(name) : nullptr;
     if (!is_new || !device || !original || IsCompiled(original->attr()))
       return entry->second;
-    // These are found by their names or attrs, which a copy would confuse.
-    if (original->attr().contains("api_implements") ||
-        !library_->FindGradient(name).empty())
-      return name;
+    // Grappler swaps these for each other, and would take a copy for one more.
+    if (original->attr().contains("api_implements")) return name;
 
     const auto matters = [](const NodeDef& node) {
       return node.op() == "IdentityN" || node.op() == "OneHot" ||

@@ -1,5 +1,7 @@
 #include "cc/base/buffer_cache.h"
 
+#include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -9,6 +11,13 @@
 #include <vector>
 
 #include "tests/native/cases.h"
+
+// Counts the bytes that the kernel is told it may take back.
+std::atomic<size_t> offered = 0;
+extern "C" int madvise(void* data, size_t bytes, int advice) noexcept {
+  if (advice == MADV_FREE) offered += bytes;
+  return syscall(SYS_madvise, data, bytes, advice);
+}
 
 namespace tf_onehot {
 namespace {
@@ -31,6 +40,27 @@ void CheckReuseAndTheCap() {
   cache.Release();
   REQUIRE(cache.IdleBytes() == 0, "release");
   REQUIRE(cache.Take(size_t{1} << 60) == nullptr, "too large");
+}
+
+void CheckTheTightestBufferServes() {
+  for (const int newest : {0, 1}) {
+    void* const buffers[] = {cache.Take(5 * kMb), cache.Take(8 * kMb)};
+    cache.Return(buffers[1 - newest]);
+    cache.Return(buffers[newest]);
+    REQUIRE(cache.Take(5 * kMb) == buffers[0], "the tightest buffer");
+    cache.Return(buffers[0]);
+    cache.Release();
+  }
+}
+
+void CheckAllButTheNewestBytesAreOfferedBack() {
+  cache.SetLimit(100 * kMb);
+  for (size_t round = 1; round <= 2; ++round) {
+    void* const buffers[] = {cache.Take(20 * kMb), cache.Take(24 * kMb)};
+    for (void* data : buffers) cache.Return(data);
+    REQUIRE(offered == round * 20 * kMb, "the older one, after each use");
+  }
+  cache.Release();
 }
 
 // Each thread stamps the pages of the buffers that it holds; nobody else may.
@@ -80,6 +110,8 @@ void CheckThreadsAndFork() {
 
 int main() {
   tf_onehot::CheckReuseAndTheCap();
+  tf_onehot::CheckTheTightestBufferServes();
+  tf_onehot::CheckAllButTheNewestBytesAreOfferedBack();
   tf_onehot::CheckThreadsAndFork();
   puts("buffer cache: ok");
 }

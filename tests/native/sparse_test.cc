@@ -52,6 +52,17 @@ void CheckGroupByRow(const cpu::Threads& threads, int64_t count, int64_t rows,
   }
 }
 
+// The only fall in the rows is where one thread's share ends.
+void CheckAFallBetweenShares(const cpu::Threads& threads) {
+  const int64_t share = 50000, count = share * threads.count;
+  Vector data(2 * count), splits(3), order(count);
+  data[2 * (share - 1)] = 1;
+  const Vector shape = {2, 1};
+  REQUIRE(cpu::GroupByRow(threads, {data.data(), count, 2, shape.data(), 2},
+                          splits.data(), order.data()) == cpu::RowOrder::kMixed,
+          "a fall between shares");
+}
+
 void CheckBagCounts(const cpu::Machine& machine, int64_t rows, int64_t bag,
                     int64_t depth, bool ragged, std::mt19937_64& random) {
   const std::string name =
@@ -91,6 +102,7 @@ int main() {
   const cpu::Machine machine = {
       {3, [&](auto task) { threads.emplace_back(task); }}};
   std::mt19937_64 random(0);
+  test::CheckAFallBetweenShares(machine.threads);
   for (const bool irregular : {false, true}) {
     for (const int64_t count : {0, 1, 2, 100, 70001}) {
       for (const int64_t rows : {1, 7, 50000}) {

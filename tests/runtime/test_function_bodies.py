@@ -116,3 +116,24 @@ def test_a_function_that_has_run_is_still_saved_and_compiled_as_stock(tmp_path):
     assert b"_tf_onehot_op" in (saved := (tmp_path / "saved_model.pb").read_bytes())
     assert b"/tf_onehot:" not in saved
     assert_same(traced(lambda x: inner(x), jit_compile=True)(IDS), expected)
+
+
+def test_callers_on_two_devices_each_get_their_own_copy(poisoned):
+    config = tf.compat.v1.ConfigProto(device_count={"CPU": 2})
+    with tf.Graph().as_default(), tf.compat.v1.Session(config=config) as session:
+        encode, results = traced(lambda x: tf_onehot.one_hot(x, 3)), []
+        ids = tf.compat.v1.placeholder(tf.int32, [None, 2])
+        for device in ("CPU:0", "CPU:1"):
+            with tf.device(device):
+                results.append(encode(ids))
+        with counting() as ran:
+            assert_same(session.run(results, {ids: IDS}), reference.one_hot([IDS, IDS], 3))
+    assert ran == {"OneHot": 2}
+
+
+def test_one_of_several_implementations_runs_our_kernel_too(poisoned):
+    attrs = {"api_implements": "encode", "api_preferred_device": "CPU"}
+    encode = traced(lambda x: tf_onehot.one_hot(x, 3), experimental_attributes=attrs)
+    with counting() as ran:
+        assert_same(mapped(encode), reference.one_hot(IDS, 3))
+    assert ran == {"OneHot": 1}
