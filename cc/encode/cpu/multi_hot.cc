@@ -5,9 +5,9 @@
 #include <new>
 #include <vector>
 
+#include "cc/base/slots.h"
 #include "cc/encode/cpu/encode.h"
 #include "cc/encode/cpu/tiles.h"
-#include "cc/encode/slots.h"
 
 namespace tf_onehot::cpu {
 namespace {

@@ -6,8 +6,8 @@
 #include <cstdint>
 
 #include "cc/base/grid.h"
+#include "cc/base/slots.h"
 #include "cc/encode/jobs.h"
-#include "cc/encode/slots.h"
 
 namespace tf_onehot::cuda {
 

@@ -1,7 +1,7 @@
 // Geometry of the open-addressing tables in which counts are summed. A table is
 // as small as its ids allow, so counting never needs a copy of the output.
-#ifndef TF_ONEHOT_CC_ENCODE_SLOTS_H_
-#define TF_ONEHOT_CC_ENCODE_SLOTS_H_
+#ifndef TF_ONEHOT_CC_BASE_SLOTS_H_
+#define TF_ONEHOT_CC_BASE_SLOTS_H_
 
 #include <cstdint>
 
@@ -45,4 +45,4 @@ struct Slot {
 
 }  // namespace tf_onehot
 
-#endif  // TF_ONEHOT_CC_ENCODE_SLOTS_H_
+#endif  // TF_ONEHOT_CC_BASE_SLOTS_H_
