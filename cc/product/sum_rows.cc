@@ -1,0 +1,155 @@
+#include "cc/product/sum_rows.h"
+
+#include <cstring>
+#include <type_traits>
+
+namespace tf_onehot::cpu {
+namespace {
+
+// As many sums as leave registers free on every instruction set.
+constexpr int kMostVectors = 8;
+
+template <typename T, int kLanes>
+struct Lanes {
+  typedef T Vector __attribute__((vector_size(kLanes * sizeof(T))));
+};
+
+// Vectors go by reference, since their ABI depends on the instruction set.
+template <int kLanes, typename In, typename Vector>
+TF_ONEHOT_INLINE void Load(const In* from, Vector& to) {
+  if constexpr (std::is_floating_point_v<In>) {
+    memcpy(&to, from, sizeof(to));
+  } else {
+    using Bits = typename Lanes<int32_t, kLanes>::Vector;
+    using Unsigned = typename Lanes<uint32_t, kLanes>::Vector;
+    typename Lanes<uint16_t, kLanes>::Vector narrow;
+    memcpy(&narrow, from, sizeof(narrow));
+    const Unsigned bits = __builtin_convertvector(narrow, Unsigned);
+    if constexpr (std::is_same_v<In, Bfloat16>) {
+      to = reinterpret_cast<Vector>(bits << 16);
+    } else {
+      // As `Half` converts itself. A shift of the sign makes each mask.
+      const Bits rest = reinterpret_cast<Bits>(bits & 0x7fff);
+      const Bits tiny = (rest - 0x400) >> 31, special = (0x7bff - rest) >> 31;
+      const Vector subnormal = __builtin_convertvector(rest, Vector) * 0x1p-24f;
+      const Bits rebiased = (rest << 13) + 0x38000000 + (special & 0x38000000);
+      to = reinterpret_cast<Vector>(
+          (reinterpret_cast<Bits>(subnormal) & tiny) | (rebiased & ~tiny) |
+          reinterpret_cast<Bits>((bits & 0x8000) << 16));
+    }
+  }
+}
+
+template <typename Out>
+void StoreNarrow(const float* sums, int count, Out* out) {
+  for (int i = 0; i < count; ++i) out[i] = Out::From(sums[i]);
+}
+
+// Sums `kVectors` vectors of every row, from column `column` on.
+template <typename In, int kLanes, int kVectors, typename Sum>
+TF_ONEHOT_INLINE void SumColumns(const SumJob<Sum> job, int64_t column) {
+  using Vector = typename Lanes<Sum, kLanes>::Vector;
+  constexpr int kWidth = kLanes * kVectors;
+  const In* const in = static_cast<const In*>(job.in) + column;
+  for (int64_t r = 0; r < job.rows.count; ++r) {
+    Vector sums[kVectors];
+#pragma GCC unroll 8
+    for (int v = 0; v < kVectors; ++v) sums[v] = Vector{};
+    const Entry<Sum>* const end = job.rows.entries + job.rows.ends[r];
+    for (auto* e = job.rows.entries + job.rows.begins[r]; e < end; ++e) {
+      const In* const row = in + e->index * job.units;
+#pragma GCC unroll 8
+      for (int v = 0; v < kVectors; ++v) {
+        Vector x;
+        Load<kLanes>(row + v * kLanes, x);
+        sums[v] += e->value * x;
+      }
+    }
+    const int64_t at = r * job.units + column;
+    const auto store = [&](Sum* to) {
+#pragma GCC unroll 8
+      for (int v = 0; v < kVectors; ++v) {
+        const Vector sum = sums[v];
+        memcpy(to + v * kLanes, &sum, sizeof(sum));
+      }
+    };
+    if (SizeOf(job.out_type) == sizeof(Sum)) {
+      store(static_cast<Sum*>(job.out) + at);
+    } else if constexpr (std::is_same_v<Sum, float>) {
+      float staged[kWidth];
+      store(staged);
+      if (job.out_type == Type::kHalf) {
+        StoreNarrow(staged, kWidth, static_cast<Half*>(job.out) + at);
+      } else {
+        StoreNarrow(staged, kWidth, static_cast<Bfloat16*>(job.out) + at);
+      }
+    }
+  }
+}
+
+// Takes as many columns at this width as it can, and then halves the width.
+template <typename In, int kLanes, int kVectors, typename Sum>
+TF_ONEHOT_INLINE void SumFrom(const SumJob<Sum>& job, int64_t column) {
+  for (; column + kLanes * kVectors <= job.units; column += kLanes * kVectors) {
+    SumColumns<In, kLanes, kVectors>(job, column);
+  }
+  if constexpr (kVectors > 1) {
+    SumFrom<In, kLanes, kVectors / 2>(job, column);
+  } else if constexpr (kLanes > 1) {
+    SumFrom<In, kLanes / 2, 1>(job, column);
+  }
+}
+
+template <int kBytes, typename Sum>
+TF_ONEHOT_INLINE void SumWith(const SumJob<Sum>& job) {
+  constexpr int kLanes = kBytes / sizeof(Sum);
+  if constexpr (std::is_same_v<Sum, float>) {
+    // Conversions need registers of their own.
+    if (job.in_type == Type::kHalf) {
+      return SumFrom<Half, kLanes, kMostVectors / 2>(job, 0);
+    }
+    if (job.in_type == Type::kBfloat16) {
+      return SumFrom<Bfloat16, kLanes, kMostVectors / 2>(job, 0);
+    }
+  }
+  SumFrom<Sum, kLanes, kMostVectors>(job, 0);
+}
+
+#ifdef __x86_64__
+template <typename Sum>
+__attribute__((target("avx2,fma"),
+               flatten)) void SumWithAvx2(const SumJob<Sum>& job) {
+  SumWith<32>(job);
+}
+
+template <typename Sum>
+__attribute__((target("avx512f,fma"), flatten)) void SumWithAvx512(
+    const SumJob<Sum>& job) {
+  SumWith<64>(job);
+}
+#endif
+
+}  // namespace
+
+int BestVectorBytes() {
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx512f")) return 64;
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
+    return 32;
+#endif
+  return 16;
+}
+
+template <typename Sum>
+void SumRows([[maybe_unused]] int vector_bytes, const SumJob<Sum>& job) {
+#ifdef __x86_64__
+  if (vector_bytes == 64) return SumWithAvx512(job);
+  if (vector_bytes == 32) return SumWithAvx2(job);
+#endif
+  SumWith<16>(job);
+}
+
+template void SumRows(int, const SumJob<float>&);
+template void SumRows(int, const SumJob<double>&);
+
+}  // namespace tf_onehot::cpu

@@ -1,0 +1,32 @@
+// The inner loop of both products: weighted sums of a matrix's rows.
+#ifndef TF_ONEHOT_CC_PRODUCT_SUM_ROWS_H_
+#define TF_ONEHOT_CC_PRODUCT_SUM_ROWS_H_
+
+#include <cstdint>
+
+#include "cc/product/encoding.h"
+
+namespace tf_onehot::cpu {
+
+// The widest vectors that this processor has: 16, 32 or 64 bytes.
+int BestVectorBytes();
+
+// Both matrices are row-major, `units` wide and of a float type: double if
+// `Sum` is, and otherwise any narrower one.
+template <typename Sum>
+struct SumJob {
+  Rows<Sum> rows;
+  int64_t units;
+  const void* in;
+  Type in_type;
+  void* out;
+  Type out_type;
+};
+
+// out[r] = the sum, over row r's entries in order, of value * in[index].
+template <typename Sum>
+void SumRows(int vector_bytes, const SumJob<Sum>& job);
+
+}  // namespace tf_onehot::cpu
+
+#endif  // TF_ONEHOT_CC_PRODUCT_SUM_ROWS_H_

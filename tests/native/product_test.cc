@@ -1,0 +1,219 @@
+// The product and its gradient, against a dense matrix and plain loops.
+#include "cc/product/product.h"
+
+#include <cmath>
+#include <deque>
+#include <random>
+#include <thread>
+#include <vector>
+
+#include "tests/native/cases.h"
+
+namespace tf_onehot::test {
+namespace {
+
+using cpu::Part;
+using Cells = std::vector<double>;
+
+std::mt19937_64 random(0);  // Hides the C function.
+
+template <typename T>
+T Pick(std::initializer_list<T> options) {
+  return options.begin()[random() % options.size()];
+}
+
+// An encoding, its cells, and the memory that it points to.
+struct Sample {
+  cpu::Encoding encoding;
+  Cells cells;
+  std::deque<std::vector<int64_t>> integers;
+  std::deque<Cells> floats;
+
+  void Transpose() {
+    const Cells old = cells;
+    for (size_t i = 0; i < old.size(); ++i) {
+      cells[i % encoding.width * encoding.rows + i / encoding.width] = old[i];
+    }
+    encoding.Transpose(encoding.rows);
+  }
+
+  // Joins on a part of `blocks` blocks. Skewed ids are nearly all the same.
+  void Add(Part::Kind kind, int blocks, uint32_t depth, bool skewed) {
+    const int64_t rows = encoding.rows, width = blocks * depth;
+    const bool ragged = kind == Part::kBags && random() % 2;
+    const int bag = kind == Part::kIds ? 1 : Pick({1, 3, 40});
+    auto &ids = integers.emplace_back(), &splits = integers.emplace_back(1);
+    Cells &weights = floats.emplace_back(), own(rows * width);
+    Part part = {kind, {}, 0, {}};
+    part.on = 2;
+    part.counts = random() % 2;
+    const bool weighted = kind == Part::kBags && part.counts && random() % 2;
+    for (int64_t block = 0; block < rows * blocks; ++block) {
+      for (int n = ragged ? random() % (bag + 1) : bag; n > 0; --n) {
+        const int64_t id = skewed && random() % 9 ? 0 : random() % (depth + 2);
+        ids.push_back(id - (id == depth + 1) * (depth + 2));
+        weights.push_back(weighted ? Pick({-2, 1, 3}) : 1);
+        if (id >= depth || id == 1) continue;
+        double& cell = own[block * depth + id];
+        cell = kind == Part::kIds ? 2 : part.counts ? cell + weights.back() : 1;
+      }
+      splits.push_back(ids.size());
+    }
+    part.values = {ids.data(), Type::kInt64, 1};
+    part.num_values = ids.size();
+    if (kind == Part::kDense) {
+      part.values = {floats.emplace_back(own).data(), Type::kDouble, -1};
+      part.num_values = own.size();
+    }
+    if (ragged) part.splits = splits.data();
+    if (weighted) part.weights = weights.data();
+    part.weight_type = Type::kDouble;
+    for (int i = 0; i < blocks; ++i) part.blocks.push_back({i * depth, depth});
+
+    Cells joined;
+    for (int64_t r = 0; r < rows; ++r) {
+      const double* left = cells.data() + r * encoding.width;
+      joined.insert(joined.end(), left, left + encoding.width);
+      joined.insert(joined.end(), &own[r * width], &own[r * width] + width);
+    }
+    cells = joined;
+    encoding.Append({rows, width, {}});
+    if (part.num_values == 0) return;
+    encoding.width -= width;
+    encoding.Append({rows, width, {part}});
+  }
+};
+
+std::vector<char> Pack(const Cells& values, Type type) {
+  std::vector<char> bytes(values.size() * SizeOf(type));
+  for (size_t i = 0; i < values.size(); ++i) {
+    const Value value = ToValue(values[i], type);
+    memcpy(&bytes[i * SizeOf(type)], &value, SizeOf(type));
+  }
+  return bytes;
+}
+
+std::vector<char> Run(cpu::ProductJob job, bool gradient, int count,
+                      const std::vector<char>& in, int64_t out_rows) {
+  std::vector<char> out(out_rows * job.units * SizeOf(job.type), 0x7f);
+  std::vector<std::thread> threads;
+  const cpu::Machine machine = {
+      {count, [&](auto task) { threads.emplace_back(task); }}};
+  job.in = in.data();
+  job.out = out.data();
+  (gradient ? cpu::Differentiate : cpu::Multiply)(machine, job);
+  for (std::thread& thread : threads) thread.join();
+  return out;
+}
+
+void Check(const Sample& sample, int64_t units, bool gradient,
+           const std::string& name) {
+  const int64_t width = sample.encoding.width, rows = sample.encoding.rows;
+  const int64_t batches = rows % 2 ? 1 : Pick({1, 2}), each = rows / batches;
+  const int64_t matrices = Pick<int64_t>({1, batches});
+  const auto batch = [=](int64_t b) {
+    return cpu::Batch{b * each, b % matrices * width, (batches - 1 - b) * each};
+  };
+  const int64_t in_rows = gradient ? rows : matrices * width;
+  const int64_t out_rows = gradient ? matrices * width : rows;
+  // Sums of these are exact in float32, so they are rounded only once.
+  Cells in(in_rows * units), expected(out_rows * units);
+  for (double& x : in) x = static_cast<int>(random() % 17) - 8;
+  for (int64_t cell = 0; cell < rows * width; ++cell) {
+    if (sample.cells[cell] == 0) continue;
+    const cpu::Batch at = batch(cell / width / each);
+    int64_t from = at.matrix + cell % width,
+            to = at.product + cell / width % each;
+    if (gradient) std::swap(from, to);
+    for (int64_t u = 0; u < units; ++u) {
+      expected[to * units + u] += sample.cells[cell] * in[from * units + u];
+    }
+  }
+  const Type type =
+      Pick({Type::kHalf, Type::kBfloat16, Type::kFloat, Type::kDouble});
+  cpu::ProductJob job = {sample.encoding,  batches, each, batch,
+                         matrices * width, units,   type, nullptr,
+                         nullptr};
+  const std::vector<char> exact = Pack(in, type), wanted = Pack(expected, type);
+  for (int bytes = 16; bytes <= cpu::BestVectorBytes(); bytes *= 2) {
+    job.vector_bytes = bytes;
+    REQUIRE(Run(job, gradient, 3, exact, out_rows) == wanted, name);
+  }
+  // With these, another order would show.
+  for (double& x : in) x = std::sin(random() % 1000);
+  const std::vector<char> inexact = Pack(in, type);
+  const std::vector<char> alone = Run(job, gradient, 1, inexact, out_rows);
+  for (const int count : {2, 8}) {
+    REQUIRE(Run(job, gradient, count, inexact, out_rows) == alone, name);
+  }
+}
+
+void CheckRandomCase(int number) {
+  Sample sample;
+  const int64_t rows = sample.encoding.rows = Pick({1, 6, 60, 60, 3000});
+  for (int parts = Pick({1, 2, 3}); parts > 0; --parts) {
+    const auto kind = Pick({Part::kIds, Part::kIds, Part::kBags, Part::kDense});
+    const bool small = rows > 60 || kind == Part::kDense;
+    sample.Add(kind, Pick({1, 3}), Pick({2, 5, small ? 30 : 900}),
+               random() % 2);
+  }
+  // Keeps the rows, joins them, or cuts through them.
+  const int64_t width = sample.encoding.width, way = random() % 4;
+  if (way == 0 && rows > 1) sample.encoding.Reshape(rows / 3, width * 3);
+  if (way == 1) sample.encoding.Reshape(width, rows);
+  if (way == 2) sample.Transpose();
+  const int64_t units = Pick({1, 2, 3, 7, 16, 31, 64, 255, 256});
+  for (const bool gradient : {false, true}) {
+    Check(sample, units, gradient, "case " + std::to_string(number));
+  }
+}
+
+// Through a product with 1, at each place in a vector.
+void CheckEveryHalfIsReadExactly() {
+  std::vector<uint16_t> all(1 << 16);
+  for (size_t i = 0; i < all.size(); ++i) all[i] = i;
+  const cpu::Entry<float> one = {0, 1};
+  const int64_t bounds[] = {0, 1};
+  std::vector<float> out(all.size());
+  for (int bytes = 16; bytes <= cpu::BestVectorBytes(); bytes *= 2) {
+    cpu::SumRows<float>(bytes, {{&one, bounds, bounds + 1, 1},
+                                1 << 16,
+                                all.data(),
+                                Type::kHalf,
+                                out.data(),
+                                Type::kFloat});
+    for (const uint16_t bits : all) {
+      const float x = static_cast<float>(Half{bits});
+      REQUIRE(out[bits] == x || (x != x && out[bits] != out[bits]), "a half");
+    }
+  }
+}
+
+void CheckOneColumnIsSharedAmongThreads() {
+  const int64_t rows = 1 << 16, units = 64;
+  const std::vector<int32_t> ids(rows);
+  const Part part = {
+      Part::kIds, {ids.data(), Type::kInt32, -1}, rows, {{0, 1}}};
+  const cpu::Encoding encoding = {rows, 1, {part}};
+  std::vector<float> in(rows * units, 1), out(units);
+  int scheduled = 0;
+  cpu::Machine machine;
+  machine.threads = {8, [&](auto) { ++scheduled; }};
+  cpu::Differentiate(
+      machine, {encoding, 1, rows, [](int64_t) { return cpu::Batch{}; }, 1,
+                units, Type::kFloat, in.data(), out.data()});
+  REQUIRE(out == std::vector<float>(units, rows), "one column");
+  REQUIRE(scheduled == 3 * 7, "to count, to sort and to sum");
+}
+
+}  // namespace
+}  // namespace tf_onehot::test
+
+int main(int argc, char** argv) {
+  using namespace tf_onehot::test;
+  const int cases = 1200 / (argc > 1 ? std::stoi(argv[1]) : 1);
+  for (int i = 0; i < cases; ++i) CheckRandomCase(i);
+  CheckEveryHalfIsReadExactly();
+  CheckOneColumnIsSharedAmongThreads();
+  printf("product: %d cases match the reference\n", cases);
+}
