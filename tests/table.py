@@ -11,6 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from tf_onehot import multi_hot, one_hot, one_hot_columns
+from tf_onehot._ops.product import columns_product
 
 IDS = np.array([[0, 2], [-1, 1], [2, 2], [7, 0]], np.int32)
 
@@ -19,7 +20,7 @@ class Case(NamedTuple):
     op: str  # The one that must run.
     call: Callable  # Takes int32 ids of rank 2, and gives a dense tensor.
     two_columns: bool = False  # Whether the ids must be known to have those.
-    is_portable: bool = True  # False for sparse forms, which need not compile or convert.
+    is_portable: bool = True  # False for sparse forms and gradients, which need not convert.
 
 
 def weighted(x, depth):
@@ -31,6 +32,17 @@ def as_ragged(x):
     size = tf.size(x)
     splits = tf.stack([0, 0, 0, tf.minimum(3, size), size, size])
     return tf.RaggedTensor.from_row_splits(tf.reshape(x, [-1]), splits, validate=False)
+
+
+def product(x, dtype=tf.float32):
+    return columns_product(x, [2, 3], 1, tf.constant(np.arange(20).reshape(5, 4), dtype))
+
+
+def product_gradient(x):
+    with tf.GradientTape() as tape:
+        tape.watch(matrix := tf.ones([5, 2]))
+        result = columns_product(x, [2, 3], None, matrix)
+    return tape.gradient(result, matrix, tf.cast(x, tf.float32))
 
 
 CASES = {
@@ -65,6 +77,12 @@ CASES = {
         "OneHotColumns",
         lambda x: one_hot_columns(tf.tile(x, [1, 150]), [2, 3] * 150),
         two_columns=True,
+    ),
+    "product": Case("Product", product, two_columns=True),
+    "product at rank 3": Case("Product", lambda x: product(tf.expand_dims(x, 0)), two_columns=True),
+    "half product": Case("Product", lambda x: product(x, tf.float16), two_columns=True),
+    "product's gradient": Case(
+        "ProductGradient", product_gradient, two_columns=True, is_portable=False
     ),
     "strict": Case("FirstBadId", lambda x: one_hot(x, 9, strict=True, ignore_index=-1)),
     "sparse ids": Case(

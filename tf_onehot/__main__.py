@@ -34,6 +34,7 @@ def _facts() -> dict[str, object]:
         "vector path": library.vector_path().decode(),
         "huge pages": _HUGE_PAGES.read_text().strip() if _HUGE_PAGES.exists() else "none",
         "buffer cache": f"{library.cache_mb} MB",
+        "fusion": "on" if library.fuses else "off",
         "CUDA architectures": " ".join(f"sm_{n[:-1]}" for n in architectures if n) or "none",
         "GPUs": "; ".join(gpus) or "none",
     }

@@ -54,6 +54,14 @@ std::optional<Twin> Validate(const tf::NameAttrList& call, int64_t limit,
 
 }  // namespace
 
+bool IsCompiled(tf::AttrSlice attrs) {
+  const auto is_set = [&](const char* name) {
+    return attrs.Find(name) != nullptr && attrs.Find(name)->b();
+  };
+  return is_set("_XlaMustCompile") || is_set("_XlaCompile") ||
+         attrs.Find("_xla_compile_id") || attrs.Find("_tpu_replicate");
+}
+
 std::optional<Twin> ReadMarker(const tf::NodeDef& node) {
   const tf::AttrSlice attrs(node);
   const tf::AttrValue* version = attrs.Find(kVersionAttr);
@@ -85,7 +93,9 @@ std::optional<Twin> ReadPlain(const tf::NodeDef& node) {
   // Stock refuses an axis below -1, and must go on doing so.
   if (attrs.contains("axis") && attrs.at("axis").i() < -1) return std::nullopt;
   tf::DataTypeVector types;
-  return Validate(call, 0, &types);
+  std::optional<Twin> twin = Validate(call, 0, &types);
+  if (twin) tf::AddNodeAttr(kWasPlainAttr, true, &twin->def);
+  return twin;
 }
 
 }  // namespace tf_onehot

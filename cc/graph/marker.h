@@ -6,9 +6,17 @@
 #include <optional>
 
 #include "tensorflow/core/framework/node_def.pb.h"
+#include "tensorflow/core/framework/node_def_util.h"
 #include "tensorflow/core/framework/op_def.pb.h"
 
 namespace tf_onehot {
+
+// Set on our OneHot where it replaces a plain one, whose owner may not have
+// asked for fusion. The pass can meet a function's body twice.
+constexpr char kWasPlainAttr[] = "_tf_onehot_was_plain";
+
+// Whether these attrs hand a node or a function to XLA, which lacks our ops.
+bool IsCompiled(tensorflow::AttrSlice attrs);
 
 struct Twin {
   tensorflow::NodeDef def;  // The op and its attrs; no name, input or device.

@@ -16,6 +16,7 @@
 #include "absl/algorithm/container.h"
 #include "absl/strings/match.h"
 #include "cc/encode/cuda/launch.h"
+#include "cc/graph/fuse.h"
 #include "cc/graph/marker.h"
 #include "cc/tf/state.h"
 #include "tensorflow/core/common_runtime/optimization_registry.h"
@@ -51,15 +52,6 @@ bool RunsOn(const NodeDef& def, const tf::Device* device) {
          GpuCanLaunch(gpu->gpu_id);
 }
 
-// Whether these attrs hand a node or a function to XLA, which lacks our ops.
-bool IsCompiled(const tf::AttrValueMap& attrs) {
-  const auto is_set = [&](const char* name) {
-    return attrs.contains(name) && attrs.at(name).b();
-  };
-  return is_set("_XlaMustCompile") || is_set("_XlaCompile") ||
-         attrs.contains("_xla_compile_id") || attrs.contains("_tpu_replicate");
-}
-
 // Whether `node` runs its functions itself, there and then. A dataset op does
 // not.
 bool RunsFunctions(const NodeDef& node) {
@@ -71,7 +63,7 @@ bool RunsFunctions(const NodeDef& node) {
                                   "StatelessCase",
                                   "While",
                                   "StatelessWhile"};
-  return absl::c_linear_search(kOps, node.op()) && !IsCompiled(node.attr());
+  return absl::c_linear_search(kOps, node.op()) && !IsCompiled(node);
 }
 
 class Rewriter {
@@ -80,7 +72,9 @@ class Rewriter {
       : graph_(options.graph->get()),
         library_(options.flib_def),
         devices_(*options.device_set),
-        plain_too_(plain_too) {}
+        plain_too_(plain_too),
+        // A session may yet be fed any tensor, such as the encoding itself.
+        fuses_(fuse && options.is_function_graph) {}
 
   absl::Status Run() {
     std::vector<Node*> nodes;
@@ -94,6 +88,12 @@ class Rewriter {
         node->ClearAttr(name);
         node->AddAttr(name, value);
       }
+    }
+    if (fuses_) {
+      const auto can_run = [&](const NodeDef& def, const Node& node) {
+        return RunsOn(def, DeviceOf(node));
+      };
+      TF_RETURN_IF_ERROR(Fuse(graph_, plain_too_ && fuse_plain, can_run));
     }
     // Only now, or the OneHot inside a stock form would pass for a marker's
     // twin.
@@ -188,7 +188,8 @@ class Rewriter {
     // Entered before the work, so that a recursive call keeps the original.
     const auto [entry, is_new] = copies_.try_emplace({name, device}, name);
     const tf::FunctionDef* original = library_ ? library_->Find(name) : nullptr;
-    if (!is_new || !device || !original || IsCompiled(original->attr()))
+    if (!is_new || !device || !original ||
+        IsCompiled(tf::AttrSlice(&original->attr())))
       return entry->second;
     // Grappler swaps these for each other, and would take a copy for one more.
     if (original->attr().contains("api_implements")) return name;
@@ -243,8 +244,7 @@ class Rewriter {
       const std::optional<Twin> plain =
           plain_too_ ? ReadPlain(node) : std::nullopt;
       const std::optional<Twin> twin = plain ? plain : ReadMarker(node);
-      if (!twin || IsCompiled(node.attr()) || !RunsOn(twin->def, device))
-        continue;
+      if (!twin || IsCompiled(node) || !RunsOn(twin->def, device)) continue;
       if (plain) {
         node.set_op(twin->def.op());
         *node.mutable_attr() = twin->def.attr();
@@ -275,7 +275,7 @@ class Rewriter {
   Graph* const graph_;
   tf::FunctionLibraryDefinition* const library_;
   const tf::DeviceSet& devices_;
-  const bool plain_too_;
+  const bool plain_too_, fuses_;
   std::map<std::pair<std::string, const tf::Device*>, std::string> copies_;
 };
 

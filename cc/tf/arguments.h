@@ -35,6 +35,23 @@ inline absl::Status CheckDepth(const tensorflow::Tensor& depth) {
   return CheckDepth("depth", depth.scalar<int32_t>()());
 }
 
+inline absl::Status CheckColumns(const tensorflow::Tensor& indices,
+                                 int64_t columns) {
+  if (indices.dims() > 0 && indices.dim_size(indices.dims() - 1) == columns) {
+    return absl::OkStatus();
+  }
+  return Invalid("`indices` must have one column for each of the ", columns,
+                 " `depths`, got shape ", indices.shape().DebugString());
+}
+
+inline absl::Status CheckWeights(const tensorflow::Tensor& indices,
+                                 const tensorflow::Tensor& weights) {
+  if (weights.shape() == indices.shape()) return absl::OkStatus();
+  return Invalid("`weights` must have the shape of `indices`, ",
+                 indices.shape().DebugString(), ", got ",
+                 weights.shape().DebugString());
+}
+
 inline absl::Status CheckSplits(const tensorflow::Tensor& indices,
                                 const tensorflow::Tensor& splits, bool on_gpu) {
   if (indices.dims() != 1 || splits.dims() != 1 || splits.NumElements() == 0) {

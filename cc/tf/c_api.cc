@@ -9,7 +9,11 @@ namespace tf_onehot {
 #pragma GCC visibility push(default)
 extern "C" {
 
-void TfOnehotAccelerate(bool enabled) { accelerate = enabled; }
+void TfOnehotAccelerate(bool enabled, bool fused) {
+  accelerate = enabled;
+  fuse_plain = enabled && fused;
+}
+void TfOnehotSetFusion(bool enabled) { fuse = enabled; }
 int64_t TfOnehotKernelRuns(const char* op) { return RunsOf(op); }
 
 void TfOnehotSetCacheLimit(size_t bytes) { BufferCache::Get().SetLimit(bytes); }

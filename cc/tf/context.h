@@ -22,6 +22,12 @@ constexpr tensorflow::DataType kFixedSizeTypes[] = {
   "uint64, " TF_ONEHOT_FLOATS
 #define TF_ONEHOT_NUMBERS TF_ONEHOT_REALS ", complex64, complex128"
 
+// Whether this is the number of one of `TF_ONEHOT_FLOATS`.
+inline bool IsFloat(int64_t dtype) {
+  return dtype == tensorflow::DT_HALF || dtype == tensorflow::DT_BFLOAT16 ||
+         dtype == tensorflow::DT_FLOAT || dtype == tensorflow::DT_DOUBLE;
+}
+
 // Every kernel derives from this, so that `kernel_runs()` counts it.
 class Kernel : public tensorflow::OpKernel {
  public:

@@ -64,14 +64,6 @@ absl::Status GetDepth(InferenceContext* c, DimensionHandle* depth) {
   return c->MakeDimForScalarInput(1, depth);
 }
 
-absl::Status CheckColumns(const Tensor& indices, int64_t columns) {
-  if (indices.dims() > 0 && indices.dim_size(indices.dims() - 1) == columns) {
-    return absl::OkStatus();
-  }
-  return Invalid("`indices` must have one column for each of the ", columns,
-                 " `depths`, got shape ", indices.shape().DebugString());
-}
-
 class EncoderOp : public Kernel {
  public:
   explicit EncoderOp(OpKernelConstruction* context)
@@ -276,10 +268,8 @@ class MultiHotOp : public EncoderOp {
   absl::Status Validate(OpKernelContext* context, Dims* dims) override {
     const Tensor& indices = context->input(0);
     TF_RETURN_IF_ERROR(CheckDepth(context->input(1)));
-    if (num_weights_ > 0 && Weights(context).shape() != indices.shape()) {
-      return Invalid("`weights` must have the shape of `indices`, ",
-                     indices.shape().DebugString(), ", got ",
-                     Weights(context).shape().DebugString());
+    if (num_weights_ > 0) {
+      TF_RETURN_IF_ERROR(CheckWeights(indices, Weights(context)));
     }
     if (num_splits_ > 0) {
       TF_RETURN_IF_ERROR(CheckSplits(indices, context->input(2), on_gpu_));

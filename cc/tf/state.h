@@ -12,6 +12,8 @@ namespace tf_onehot {
 
 // Whether the pass also takes over unmarked OneHot nodes.
 inline std::atomic<bool> accelerate = false;
+// Whether it fuses our encoders into products, and stock's too.
+inline std::atomic<bool> fuse = true, fuse_plain = false;
 
 // How often an op's kernels have run. A fallback gives the same results, so
 // this is how users and tests know which ran.

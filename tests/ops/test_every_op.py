@@ -5,21 +5,23 @@ import pytest
 import tensorflow as tf
 
 import tf_onehot
-from tests.support import ID_TYPES, MODES, ROOT, VALUE_TYPES, assert_same, counting, run
+from tests.support import FLOATS, ID_TYPES, MODES, ROOT, VALUE_TYPES, assert_same, counting, run
 from tests.table import CASES, IDS, ONE_OF_EACH, PORTABLE
 from tf_onehot._args.inputs import NUMBERS, REALS
 from tf_onehot._runtime.tf_private import op_def
 
 
 def test_the_table_reaches_every_op():
-    assert {f"TfOnehot>{case.op}" for case in CASES.values()} == set(tf_onehot.kernel_runs())
+    reached = {case.op for case in CASES.values()} | {"EncodedShape"}  # Only the pass makes that.
+    assert {f"TfOnehot>{op}" for op in reached} == set(tf_onehot.kernel_runs())
 
 
 @pytest.mark.parametrize("op", tf_onehot.kernel_runs())
 def test_op_definitions_take_the_types_that_python_does(op):
     allowed = {a.name: set(map(tf.as_dtype, a.allowed_values.list.type)) for a in op_def(op).attr}
     assert allowed["TI"] == REALS == set(ID_TYPES)
-    assert allowed.get("T", NUMBERS) - {tf.string} == NUMBERS == set(VALUE_TYPES)
+    assert set(VALUE_TYPES) == NUMBERS
+    assert allowed.get("T", NUMBERS) - {tf.string} == (set(FLOATS) if "Product" in op else NUMBERS)
 
 
 @pytest.mark.parametrize("name", [x for x in dir(tf_onehot.raw_ops) if x.startswith("tf_onehot")])
@@ -32,7 +34,7 @@ def test_raw_ops_are_documented(name):
 @pytest.mark.parametrize("name", ONE_OF_EACH)
 def test_every_mode_gives_the_eager_result_in_the_form_that_it_should(name, mode):
     case = CASES[name]
-    if mode == "xla" and not case.is_portable:
+    if mode == "xla" and "sparse" in name:
         pytest.skip("sparse forms need not compile")
     with counting() as ran:
         result = run(mode, case.call, IDS, kernel=case.op != "CountBags")

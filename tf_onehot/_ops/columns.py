@@ -27,7 +27,9 @@ def _static_shape(ids: tf.Tensor, depths: Sequence[int]) -> tf.TensorShape:
     return ids.shape[:-1].concatenate([sum(depths)])
 
 
-def _cells(ids: tf.Tensor, depths: Sequence[int], ignore_index: int) -> tuple[tf.Tensor, tf.Tensor]:
+def cells_of(
+    ids: tf.Tensor, depths: Sequence[int], ignore_index: int
+) -> tuple[tf.Tensor, tf.Tensor]:
     """Each id's place in its row of the result, and whether it lights it."""
     if not ids.shape[-1:].is_fully_defined():
         # Fails on a wrong number of columns, which might otherwise broadcast.
@@ -40,7 +42,7 @@ def _cells(ids: tf.Tensor, depths: Sequence[int], ignore_index: int) -> tuple[tf
 def _stock(ids: tf.Tensor, depths: Sequence[int], ignore_index: int, T: tf.DType) -> tf.Tensor:
     require_countable(shape := _static_shape(ids, depths))
     if (len(depths) > _MOST_COLUMNS and sum(depths) <= NO_CLASS) or not any(depths):
-        cells, valid = _cells(ids, depths, ignore_index)
+        cells, valid = cells_of(ids, depths, ignore_index)
         width = constant(sum(depths), tf.int32)
         bags = Bags(tf.cast(cells, tf.int32), valid, [], width, shape)
         return tf.cast(bags.mark(), T)
@@ -67,7 +69,7 @@ _COLUMNS = Op("TfOnehot>OneHotColumns", _stock)
 def _sparse(
     ids: tf.Tensor, depths: Sequence[int], ignore_index: int, dtype: tf.DType
 ) -> tf.SparseTensor:
-    cells, valid = _cells(ids, depths, ignore_index)
+    cells, valid = cells_of(ids, depths, ignore_index)
     where = tf.where(valid)
     columns = tf.boolean_mask(flatten(cells), flatten(valid))
     return with_shape(
@@ -97,6 +99,15 @@ def _with_columns(ids: tf.Tensor | tf.RaggedTensor, columns: int) -> tf.Tensor |
     shape = tf.shape(values)
     ok = all_equal(shape[-1:], tf.constant([columns]))
     return with_flat_values(ids, require(ok, lambda: [_rule(columns), shape], values))
+
+
+def read_columns(
+    indices: Any, depths: Sequence[int], strict: bool, ignore_index: int | None
+) -> tf.Tensor | tf.RaggedTensor:
+    """The ids, checked to have a column for each depth and, if `strict`, to lie within them."""
+    ids = _with_columns(as_dense_or_ragged_ids(indices, "OneHotColumns"), len(depths))
+    warn_of_lost_categories(indices, depths, ignore_index)
+    return check_range(ids, constant(depths, tf.int32), ignore_index) if strict else ids
 
 
 @skip_autograph
@@ -133,12 +144,9 @@ def one_hot_columns(
     """
     with name_scope(name or "one_hot_columns") as scope:
         depths = as_depths(depths)
-        ids = _with_columns(as_dense_or_ragged_ids(indices, "OneHotColumns"), len(depths))
         dtype = tf.float32 if dtype is None else as_dtype(dtype)
         ignore_index = as_ignore_index(ignore_index)
-        warn_of_lost_categories(indices, depths, ignore_index)
-        if strict:
-            ids = check_range(ids, constant(depths, tf.int32), ignore_index)
+        ids = read_columns(indices, depths, strict, ignore_index)
         values, ignored = flat_values(ids), ignored_class(ignore_index)
         if sparse:
             return nest(ids, _sparse(values, depths, ignored, dtype))

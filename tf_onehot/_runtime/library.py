@@ -45,7 +45,7 @@ def kernel_runs() -> dict[str, int]:
     return {op: _runs_of(op.encode()) for op in _our_ops()}
 
 
-def accelerate(enabled: bool = True) -> None:
+def accelerate(enabled: bool = True, *, fuse: bool = False) -> None:
     """Also runs plain `tf.one_hot` graph nodes on our kernel, with identical results.
 
     This speeds up existing SavedModels, and Keras's own layers, with no other edit.
@@ -53,9 +53,16 @@ def accelerate(enabled: bool = True) -> None:
     called keeps the kernel that it has. It is off by default.
 
     Args:
-        enabled: False turns it off again.
+        enabled: False turns it off again, fusion included.
+        fuse: Whether a stock one-hot or bincount that feeds a matrix product is fused into
+            it, as our own encoders are. Sums are then rounded in another order.
     """
-    _c.TfOnehotAccelerate(ctypes.c_bool(enabled))
+    _c.TfOnehotAccelerate(ctypes.c_bool(enabled), ctypes.c_bool(fuse))
+
+
+def set_fusion(enabled: bool) -> None:
+    """What TF_ONEHOT_FUSE sets, for graphs instantiated from now on."""
+    _c.TfOnehotSetFusion(ctypes.c_bool(enabled))
 
 
 def release_memory() -> None:
@@ -74,3 +81,14 @@ def _read_cache_mb() -> int:
 
 cache_mb = _read_cache_mb()
 _c.TfOnehotSetCacheLimit(ctypes.c_size_t(min(cache_mb << 20, 2**62)))
+
+
+def _read_fuse() -> bool:
+    text = os.environ.get("TF_ONEHOT_FUSE", "").strip() or "1"
+    if text not in ("0", "1"):
+        raise ValueError(f"TF_ONEHOT_FUSE must be 0 or 1, got {text!r}")
+    return text == "1"
+
+
+fuses = _read_fuse()
+set_fusion(fuses)

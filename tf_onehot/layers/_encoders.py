@@ -1,4 +1,4 @@
-"""Keras preprocessing layers, for the TensorFlow backend."""
+"""The layers that return an encoding."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,53 +7,22 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from ._args.arguments import as_depths, as_ignore_index, as_int, as_static_depth
-from ._args.categories import warn_of_lost_categories
-from ._args.inputs import (
-    AnyTensor,
-    as_reals,
-    check_real,
-    flat_values,
-    is_symbolic,
-    with_flat_values,
-)
-from ._args.values import as_on_and_off
-from ._ops.columns import check_columns, one_hot_columns
-from ._ops.multi_hot import multi_hot
-from ._ops.one_hot import one_hot, require_zero, resolve_axis
-from ._runtime.tf_private import skip_autograph
-
-__all__ = ["CategoryEncoding", "OneHot", "OneHotColumns"]
-
-_Shape = tuple[int | None, ...]
-
-# The most classes whose ids survive a cast to each narrow type.
-_EXACT_CLASSES = {"bool": 2, "int8": 2**7, "uint8": 2**8, "int16": 2**15, "uint16": 2**16}
-_EXACT_CLASSES |= {"bfloat16": 2**8, "float16": 2**11, "float32": 2**24}
-
-_register = keras.saving.register_keras_serializable("tf_onehot")
-
-
-def _as_argument(value: Any, name: str) -> Any:
-    if isinstance(value, keras.KerasTensor):
-        check_real(tf.as_dtype(value.dtype), name)
-        return value
-    if isinstance(value, list | tuple | dict) and any(
-        map(is_symbolic, value.values() if isinstance(value, dict) else value)
-    ):
-        raise TypeError(
-            f"`{name}` must be one tensor, got a {type(value).__name__} of Keras inputs: "
-            'join them with `keras.layers.Concatenate(dtype="int32")`'
-        )
-    return as_reals(value, name)
+from .._args.arguments import as_depths, as_int, as_static_depth
+from .._args.inputs import AnyTensor, flat_values, with_flat_values
+from .._args.values import as_on_and_off
+from .._ops.columns import check_columns, one_hot_columns
+from .._ops.multi_hot import multi_hot
+from .._ops.one_hot import one_hot, require_zero, resolve_axis
+from .._runtime.tf_private import skip_autograph
+from ._base import IdLayer, Shape, as_argument, public
 
 
 def _ends_in_one(shape: Sequence[int | None]) -> bool:
     return len(shape) > 1 and shape[-1] == 1
 
 
-class _Encoder(keras.layers.Layer):
-    """What the layers share: their options, and ids that are never cast."""
+class _Encoder(IdLayer):
+    """What the encoders share: their options, and the type of their result."""
 
     def __init__(
         self,
@@ -63,43 +32,11 @@ class _Encoder(keras.layers.Layer):
         sparse: bool,
         **kwargs: Any,
     ) -> None:
-        if (backend := keras.backend.backend()) != "tensorflow":
-            raise RuntimeError(
-                f"tf_onehot layers need the tensorflow backend of Keras, got {backend}: "
-                "set KERAS_BACKEND=tensorflow"
-            )
-        super().__init__(**{**kwargs, "autocast": False})
-        self._depths = np.array(depths, np.int64)
-        self.strict = bool(strict)
-        self.ignore_index = as_ignore_index(ignore_index)
+        super().__init__(depths, strict, ignore_index, **kwargs)
         self.sparse = bool(sparse)
         self.supports_jit = not self.sparse
 
-    @skip_autograph
-    def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
-        # Keras would take a list for many inputs, and narrow a NumPy array.
-        ids = _as_argument(inputs, "inputs")
-        warn_of_lost_categories(inputs, self._depths, self.ignore_index)
-        self._refuse_rounded(keras.backend.standardize_dtype(ids.dtype))
-        given = [x for x in (ids, *kwargs.values()) if isinstance(x, AnyTensor)]
-        if not self.built and any(x.shape.rank is None for x in given):
-            self.build(None)  # Keras would ask for the shape, which it cannot read.
-        return super().__call__(ids, *args, **kwargs)
-
-    def _refuse_rounded(self, dtype: str) -> None:
-        """Raises if Keras may have cast the ids to a type that cannot hold every class."""
-        policy, classes = keras.config.dtype_policy(), self._depths.max(initial=0)
-        may_be_cast = dtype in (self.compute_dtype, policy.compute_dtype, keras.config.floatx())
-        if may_be_cast and classes > _EXACT_CLASSES.get(dtype, np.inf):
-            raise ValueError(
-                f"`inputs` must be exact ids for {classes} classes, got {dtype}, which has "
-                f"room for {_EXACT_CLASSES[dtype]}. A model may cast its inputs to the compute "
-                "dtype before this layer sees them: begin it with keras.Input(shape, "
-                'dtype="int32"), give a subclassed model int32 ids, and give dtype="int32" to '
-                "any layer before this one, such as Concatenate."
-            )
-
-    def build(self, input_shape: _Shape | None) -> None:
+    def build(self, input_shape: Shape | None) -> None:
         """There are no weights to make."""
 
     def _options(self) -> dict[str, Any]:
@@ -117,10 +54,10 @@ class _Encoder(keras.layers.Layer):
         )
 
     def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), **self._options()}
+        return {**super().get_config(), "sparse": self.sparse}
 
 
-@_register
+@public
 class OneHot(_Encoder):
     """One-hot encodes ids along a new axis, as `tf_onehot.one_hot` does.
 
@@ -172,7 +109,7 @@ class OneHot(_Encoder):
             inputs, self.depth, *values, self.axis, self.compute_dtype, **self._options()
         )
 
-    def compute_output_shape(self, input_shape: _Shape) -> _Shape:
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
         axis = resolve_axis(self.axis, len(input_shape)) % (len(input_shape) + 1)
         return (*input_shape[:axis], self.depth, *input_shape[axis:])
 
@@ -181,7 +118,7 @@ class OneHot(_Encoder):
         return {**super().get_config(), **{name: getattr(self, name) for name in names}}
 
 
-@_register
+@public
 class CategoryEncoding(_Encoder):
     """Encodes integer features. A drop-in for `keras.layers.CategoryEncoding`.
 
@@ -237,7 +174,7 @@ class CategoryEncoding(_Encoder):
                 raise ValueError(
                     f'`count_weights` needs `output_mode="count"`, got {self.output_mode!r}'
                 )
-            kwargs["count_weights"] = _as_argument(count_weights, "count_weights")
+            kwargs["count_weights"] = as_argument(count_weights, "count_weights")
         # A subclass's own `call` need not take the argument.
         records = self.output_mode == "one_hot" and type(self).call is CategoryEncoding.call
         if records and isinstance(inputs, keras.KerasTensor):
@@ -268,7 +205,7 @@ class CategoryEncoding(_Encoder):
     def _keeps_ragged(self, inputs: keras.KerasTensor) -> bool:
         return inputs.ragged and (self.output_mode == "one_hot" or len(inputs.shape) > 2)
 
-    def compute_output_shape(self, input_shape: _Shape) -> _Shape:
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
         drops_last = self.output_mode != "one_hot" or _ends_in_one(input_shape)
         return (*(input_shape[:-1] if drops_last else input_shape), self.num_tokens)
 
@@ -277,7 +214,7 @@ class CategoryEncoding(_Encoder):
         return {**super().get_config(), **own}
 
 
-@_register
+@public
 class OneHotColumns(_Encoder):
     """One-hot encodes each column of a table, as `tf_onehot.one_hot_columns` does.
 
@@ -312,7 +249,7 @@ class OneHotColumns(_Encoder):
     def call(self, inputs: AnyTensor) -> AnyTensor:
         return one_hot_columns(inputs, self.depths, dtype=self.compute_dtype, **self._options())
 
-    def compute_output_shape(self, input_shape: _Shape) -> _Shape:
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
         check_columns(tf.TensorShape(input_shape), len(self.depths))
         return (*input_shape[:-1], sum(self.depths))
 

@@ -1,0 +1,140 @@
+"""Keras's own training graphs are fused whole."""
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from keras import layers
+
+from tests.fusion.support import fusion, watching
+from tests.support import counting, run_python
+from tf_onehot.layers import CategoryEncoding, OneHot, OneHotColumns
+
+
+def with_numbers(encodings, x):
+    """The numbers pass through a layer with weights, which needs the concat's gradient."""
+    numbers = layers.Dense(2)(keras.ops.cast(x % 3, "float32"))
+    return layers.Concatenate()([*encodings, numbers])
+
+
+def lookup(n, mode):
+    return layers.IntegerLookup(n, output_mode=mode, vocabulary=[1, 2, 3], pad_to_max_tokens=True)
+
+
+def feature_space(x, n):
+    features = {
+        name: keras.utils.FeatureSpace.integer_hashed(n // 2, output_mode="one_hot")
+        for name in "ab"
+    }
+    space = keras.utils.FeatureSpace(features, crosses=[("a", "b")], crossing_dim=n // 2)
+    encode = keras.Model(space.get_inputs(), space.get_encoded_features())
+    return encode({"a": x[:, :1], "b": x[:, 1:]})
+
+
+# Each takes ids of two columns, and a depth.
+OURS = {
+    "columns": lambda x, n: OneHotColumns([n, 3], strict=True)(x),
+    "bag": lambda x, n: CategoryEncoding(n, "count")(x),
+    "with numbers": lambda x, n: with_numbers([OneHotColumns([n, 3])(x)], x),
+    "many with numbers": lambda x, n: with_numbers([OneHot(n // 4)(x[:, 0]) for _ in range(17)], x),
+    "Flatten": lambda x, n: layers.Flatten()(OneHot(n)(x)),
+    "rank 3": lambda x, n: OneHot(n)(x),
+}
+STOCK = {
+    "one_hot for each column": lambda x, n: layers.Concatenate()(
+        [layers.CategoryEncoding(n, "one_hot")(x[:, i]) for i in range(2)]
+    ),
+    "lookups": lambda x, n: with_numbers([lookup(n, "one_hot")(x[:, i]) for i in range(2)], x),
+    "multi_hot": lambda x, n: layers.CategoryEncoding(n, "multi_hot")(x),
+    "count": lambda x, n: layers.CategoryEncoding(n, "count")(x),
+    "counting lookup": lambda x, n: lookup(n, "count")(x),
+    "Hashing": lambda x, n: layers.Hashing(n, output_mode="multi_hot")(x),
+    "FeatureSpace": feature_space,
+}
+MODELS = OURS | STOCK
+
+
+def make_model(name, depth, **options):
+    keras.utils.set_random_seed(0)
+    ids = keras.Input([2], dtype="int32")
+    hidden = layers.Flatten()(layers.Dense(2, "tanh")(MODELS[name](ids, depth)))
+    model = keras.Model(ids, layers.Dense(1, dtype="float32")(hidden))
+    model.compile(keras.optimizers.SGD(0.1), "mse", jit_compile=False, **options)
+    return model
+
+
+def use(model, rows=22, batch=8):
+    """Fits, evaluates and predicts. The last batch is shorter."""
+    ids = np.random.default_rng(0).integers([40, 3], size=(rows, 2), dtype=np.int32)
+    data = tf.data.Dataset.from_tensor_slices((ids, np.float32(ids[:, :1] % 2))).batch(batch)
+    before = model.get_weights()
+    model.fit(data, shuffle=False, verbose=0)
+    assert not any(map(np.array_equal, before, model.get_weights()))
+    return [model.evaluate(data, verbose=0), model.predict(data, verbose=0), *model.get_weights()]
+
+
+def check(name, error=1e-5, replicas=1, **options):
+    with fusion(ours=False):
+        expected = use(make_model(name, 200, **options))
+    with fusion(stock=name in STOCK), watching() as (ran, left):
+        actual = use(make_model(name, 200, **options))
+    assert (ran["Product"], ran["ProductGradient"], left) == (9 * replicas, 3 * replicas, set())
+    for got, wanted in zip(actual, expected, strict=True):
+        np.testing.assert_allclose(got, wanted, atol=error)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_fit_evaluate_and_predict(name):
+    check(name)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_no_tensor_of_batch_by_depth_is_left(name):
+    """Any such tensor would take a terabyte."""
+    with fusion(stock=name in STOCK), counting() as ran:
+        use(make_model(name, 2**20), rows=2**18, batch=2**18)
+    assert ran["ProductGradient"] == 1
+
+
+@pytest.mark.parametrize("policy", ["mixed_float16", "mixed_bfloat16"])
+@pytest.mark.parametrize("name", ["with numbers", "rank 3", "count"])
+def test_mixed_precision(name, policy):
+    keras.config.set_dtype_policy(policy)
+    try:
+        check(name, error=0.03, auto_scale_loss=False)
+    finally:
+        keras.config.set_dtype_policy("float32")
+
+
+@pytest.mark.parametrize("name", ["with numbers", "multi_hot"])
+def test_steps_per_execution(name):
+    check(name, steps_per_execution=2)
+
+
+def test_mirrored_strategy():
+    run_python("""
+        import tensorflow as tf
+        cpu = tf.config.list_physical_devices("CPU")[0]
+        halves = [tf.config.LogicalDeviceConfiguration()] * 2
+        tf.config.set_logical_device_configuration(cpu, halves)
+        from tests.fusion.test_keras import check
+        with tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]).scope():
+            check("with numbers", replicas=2)
+    """)
+
+
+def test_strict_still_fires_and_stock_still_refuses():
+    for name, message in (("columns", "whole numbers"), ("count", "non-negative")):
+        refused = pytest.raises(tf.errors.InvalidArgumentError, match=message)
+        with fusion(stock=True), refused:
+            make_model(name, 200).predict(np.int32([[1, -1]]), verbose=0)
+
+
+def test_an_exported_stock_model(tmp_path):
+    model, ids = make_model("lookups", 200), np.int32([[1, 2], [9, 3]])
+    model.export(tmp_path, verbose=False)
+    loaded = tf.saved_model.load(tmp_path)
+    with fusion(stock=True), watching() as (ran, left):
+        result = loaded.serve(ids)
+    assert (ran, left) == ({"Product": 1}, set())
+    np.testing.assert_allclose(result, model(ids), atol=1e-6)

@@ -1,0 +1,358 @@
+"""What the pass fuses, what it leaves alone, and what still raises."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import tf_onehot
+from tests.fusion.support import compare, fusion, trace, whole_numbers
+from tests.support import FLOATS, ID_TYPES, assert_same, counting, run_python
+from tests.table import as_ragged
+from tf_onehot import multi_hot, one_hot, one_hot_columns
+
+IDS = np.int32([[0, 2], [-1, 1], [2, 2], [199, 0], [200, 7], [5, 99]])
+DENSE = whole_numbers(6, 3)
+
+
+def hot(x, **options):
+    return one_hot(x[:, 0], 200, **options)
+
+
+def weighted(x, **options):
+    return multi_hot(x, 200, counts=True, weights=tf.cast(x, tf.float32) * 1.7 + 1, **options)
+
+
+def bincount(x, **options):
+    return tf.math.bincount(tf.abs(x), minlength=200, maxlength=200, axis=-1, **options)
+
+
+def join(*parts):
+    return tf.concat(parts, -1)
+
+
+def times_matrix(encode, ids=IDS, **options):
+    sample = encode(tf.constant(ids), DENSE)
+    dense, matrix = (
+        tf.constant(DENSE[: len(ids)]),
+        whole_numbers(sample.shape[-1], 5, dtype=sample.dtype),
+    )
+    return compare(lambda x, d, w: encode(x, d) @ w, ids, dense, matrix, **options)
+
+
+FUSED = {
+    "one_hot": lambda x, d: hot(x),
+    "ignore_index": lambda x, d: hot(x, ignore_index=2),
+    "on_value": lambda x, d: hot(x, on_value=0.3),
+    "on_value at run time": lambda x, d: hot(x, on_value=tf.cast(tf.size(x), tf.float32)),
+    "columns": lambda x, d: one_hot_columns(x, [200, 50], ignore_index=0),
+    "an empty column": lambda x, d: one_hot_columns(x, [0, 100]),
+    "marks": lambda x, d: multi_hot(x, 200),
+    "counts": lambda x, d: multi_hot(x, 200, counts=True, ignore_index=0),
+    "weights": lambda x, d: weighted(x),
+    "ragged": lambda x, d: multi_hot(as_ragged(x), 200, counts=True),
+    "sparse ids": lambda x, d: multi_hot(tf.sparse.from_dense(x), 200),
+    "raw op": lambda x, d: tf_onehot.raw_ops.tf_onehot_one_hot_columns(x, [70, 80]),
+    "bools, cast": lambda x, d: tf.cast(hot(x, dtype=tf.bool), tf.float32),
+    "int64 counts, cast": lambda x, d: tf.cast(
+        multi_hot(x, 200, counts=True, dtype=tf.int64), "float32"
+    ),
+    "weights, rounded": lambda x, d: tf.cast(tf.cast(weighted(x), tf.bfloat16), tf.float32),
+    "weights in float16": lambda x, d: tf.cast(weighted(x, dtype=tf.float16), tf.float32),
+    "flattened": lambda x, d: tf.reshape(one_hot(x, 200), [-1, 400]),
+    "flattened by its own shape": lambda x, d: tf.reshape(
+        e := one_hot(x, 200), [tf.shape(e)[0], -1]
+    ),
+    "flattened by its size": lambda x, d: tf.reshape(e := hot(x), [tf.size(e) // 400, 400]),
+    "cut through its rows": lambda x, d: tf.reshape(weighted(x), [-1, 150]),
+    "squeezed": lambda x, d: tf.squeeze(tf.expand_dims(one_hot(x[:, :1], 200), 0), [0, -2]),
+    "joined": lambda x, d: tf.concat([hot(x), multi_hot(x, 100), hot(x + 1)], 1),
+    "joined to dense": lambda x, d: join(d, hot(x), d * 2),
+    "joined to dense, rounded": lambda x, d: tf.cast(
+        tf.cast(join(hot(x), d / 3), "half"), "float32"
+    ),
+    "many joined to dense": lambda x, d: join(d, *(hot(x + i) for i in range(17)), -d),
+    "joined, then flattened": lambda x, d: tf.reshape(
+        join(one_hot(x, 99), one_hot(x, 9)), [-1, 216]
+    ),
+    "rank 3": lambda x, d: one_hot(x, 200),
+    "rank 4": lambda x, d: one_hot(x[:, None], 200),
+    "in a nested function": lambda x, d: tf.function(hot)(x),
+}
+FUSED_IF_ASKED = {
+    "one_hot": lambda x, d: tf.one_hot(x[:, 0], 200),
+    "uint8 ids, axis 1": lambda x, d: tf.one_hot(tf.cast(x[:, 0], tf.uint8), 300, axis=1),
+    "int64, joined and cast": lambda x, d: tf.cast(
+        join(*[tf.one_hot(x, 90, dtype=tf.int64)] * 2), "float32"
+    ),
+    "marks": lambda x, d: bincount(x, binary_output=True, dtype=tf.float32),
+    "counts": lambda x, d: tf.cast(bincount(x), tf.float32),
+    "weights": lambda x, d: bincount(x, weights=tf.cast(x, tf.float32) / 4),
+    "one bag": lambda x, d: tf.expand_dims(bincount(x[:, 0], dtype=tf.float32), 0),
+}
+LEFT_ALONE = {
+    "off_value": lambda x, d: hot(x, off_value=0.5),
+    "off_value at run time": lambda x, d: hot(x, off_value=tf.cast(tf.size(x), tf.float32)),
+    "another axis": lambda x, d: one_hot(x, 200, axis=1),
+    "depth at run time": lambda x, d: one_hot(x[:, 0], 200 + 0 * tf.size(x)),
+    "narrow": lambda x, d: one_hot_columns(x, [3, 4]),
+    "full bags": lambda x, d: multi_hot(tf.tile(x, [1, 50]), 200),
+    "mostly dense": lambda x, d: join(hot(x), tf.tile(d, [1, 50])),
+    "weights, truncated": lambda x, d: tf.cast(tf.cast(weighted(x), tf.int32), tf.float32),
+    "weights, as integers": lambda x, d: tf.cast(
+        multi_hot(x, 200, counts=True, weights=x, dtype=tf.int8), "float32"
+    ),
+    "counts, as bools": lambda x, d: tf.cast(
+        multi_hot(x, 200, counts=True, dtype=tf.bool), "float32"
+    ),
+    "on_value, wrapped": lambda x, d: tf.cast(tf.cast(hot(x, on_value=300), tf.uint8), tf.float32),
+    "transposed": lambda x, d: tf.transpose(one_hot(x, 200), [0, 2, 1]),
+    "stacked": lambda x, d: tf.concat([hot(x), hot(x + 1)], 0),
+    "scaled": lambda x, d: hot(x) * 2,
+    "complex": lambda x, d: hot(x, dtype=tf.complex64),
+    "bincount of any length": lambda x, d: tf.cast(
+        tf.math.bincount(tf.abs(x), minlength=99, axis=-1), "float32"
+    ),
+    "bincount with other bounds": lambda x, d: tf.cast(
+        tf.math.bincount(tf.abs(x), None, 99, 900, axis=-1), "float32"
+    ),
+}
+
+
+def cases(table):
+    return pytest.mark.parametrize("encode", table.values(), ids=table)
+
+
+def assert_fused(ran, left):
+    assert (ran["Product"], ran["ProductGradient"], left) == (1, 1, set())
+
+
+@pytest.mark.parametrize("known", [False, True], ids=["unknown batch", "known batch"])
+@cases(FUSED)
+def test_our_encodings_are_fused(encode, known):
+    assert_fused(*times_matrix(encode, known=known))
+
+
+@cases(
+    {name: FUSED[name] for name in ("columns", "ragged", "flattened", "joined to dense", "rank 3")}
+)
+def test_an_empty_batch(encode):
+    matrix = whole_numbers(encode(tf.constant(IDS), DENSE).shape[-1], 5)
+    assert_fused(*compare(lambda x, d, w: encode(x, d) @ w, IDS[:0], DENSE[:0], matrix))
+
+
+@cases(FUSED_IF_ASKED)
+def test_stock_encodings_are_fused_only_if_asked(encode):
+    assert_fused(*times_matrix(encode, stock=True))
+    assert "Product" not in times_matrix(encode)[0]
+
+
+@cases(LEFT_ALONE)
+def test_what_is_not_provably_equal_or_would_not_gain_is_left_alone(encode):
+    ran, left = times_matrix(encode, stock=True)
+    assert left and not ran.keys() & {"Product", "ProductGradient", "EncodedShape"}
+
+
+@pytest.mark.parametrize("dtype", ID_TYPES, ids=lambda dtype: dtype.name)
+def test_every_type_of_id(dtype):
+    def encode(x, d):
+        ids = tf.cast(x, dtype) if dtype.is_integer else tf.cast(tf.cast(x, tf.float32) / 2, dtype)
+        return join(hot(ids), multi_hot(ids, 200, counts=True))
+
+    assert_fused(*times_matrix(encode))
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=lambda dtype: dtype.name)
+def test_every_float_type(dtype):
+    assert_fused(*times_matrix(lambda x, d: join(hot(x, dtype=dtype), tf.cast(d, dtype))))
+
+
+@pytest.mark.parametrize("known", [False, True])
+@pytest.mark.parametrize(
+    ("ids", "matrix"),
+    [((6, 2), (6,)), ((6, 2), (1,)), ((1, 2), (4,)), ((3, 1, 4), (2,)), ((2, 3, 2), (2, 1))],
+)
+def test_batches_broadcast(ids, matrix, known):
+    ids, matrix = np.resize(IDS, ids), whole_numbers(*matrix, 200, 5)
+    assert_fused(*compare(lambda x, w: one_hot(x, 200) @ w, ids, matrix, known=known))
+
+
+def test_tensordot_and_the_first_batch_matmul():
+    def first(x, w):
+        return tf.raw_ops.BatchMatMul(x=one_hot(x, 200), y=w)
+
+    assert_fused(*compare(first, IDS, whole_numbers(6, 200, 5)))
+    assert_fused(
+        *compare(lambda x, w: tf.tensordot(one_hot(x, 200), w, 1), IDS, whole_numbers(200, 5))
+    )
+
+
+def test_a_transposed_matrix_is_left_alone():
+    ran, _ = compare(
+        lambda x, w: tf.matmul(hot(x), w, transpose_b=True), IDS, whole_numbers(5, 200)
+    )
+    assert ran == {"OneHot": 1}
+
+
+def test_a_second_reader_still_gets_the_encoding():
+    ran, _ = compare(lambda x, w: (e := hot(x)) @ w + e[:, :5], IDS, whole_numbers(200, 5))
+    assert ran == {"OneHot": 1, "Product": 1, "ProductGradient": 1}
+
+
+def test_one_fused_product_feeds_another():
+    def stack(x, v, w):
+        return join(hot(x), hot(x + 1) @ v) @ w
+
+    ran, left = compare(stack, IDS, whole_numbers(200, 2), whole_numbers(202, 5))
+    assert (ran["Product"], ran["ProductGradient"], left) == (2, 2, set())
+
+
+def test_trained_weights_of_a_bag_get_their_gradient():
+    def product(x, weights, w):
+        return multi_hot(x, 200, counts=True, weights=weights) @ w
+
+    assert_fused(*compare(product, IDS, whole_numbers(6, 2), whole_numbers(200, 5)))
+
+
+def test_inside_a_loop_and_a_branch():
+    def loop(x, d, w):
+        def step(i, total):
+            def gradients():
+                with tf.GradientTape() as tape:
+                    tape.watch([d, w])
+                    result = join(hot(x + i), tf.ensure_shape(d, [None, 3])) @ w
+                return sum(tf.reduce_sum(g**2) for g in tape.gradient(result, [d, w]))
+
+            return i + 1, total + tf.cond(i != 1, gradients, lambda: 0.0)
+
+        return tf.stop_gradient(tf.while_loop(lambda i, _: i < 3, step, (0, 0.0))[1])
+
+    ran, left = compare(loop, IDS, DENSE, whole_numbers(203, 5))
+    assert (ran["ProductGradient"], left) == (2, set())
+
+
+def test_a_number_that_would_only_meet_zeros_does_not_spread():
+    matrix = np.ones([200, 1], np.float32)
+    matrix[[0, 3]] = [[np.inf], [np.nan]]
+    result = tf.function(lambda x: one_hot(x, 200) @ matrix)(tf.constant([0, 1, -1, 3]))
+    np.testing.assert_equal(result.numpy().ravel(), [np.inf, 1, 0, np.nan])
+
+
+@pytest.mark.parametrize("dtype", [tf.float16, tf.bfloat16])
+def test_half_types_are_summed_in_float32(dtype):
+    @tf.function
+    def sums(x):
+        return tf.matmul(one_hot(x, 99, dtype=dtype), tf.ones([4096, 1], dtype), transpose_a=True)
+
+    with counting() as ran:
+        assert float(sums(tf.zeros([4096], tf.int32))[0, 0]) == 4096
+    assert ran == {"ProductGradient": 1}
+
+
+def of_any_shape(function, *args):
+    specs = [tf.TensorSpec(None, tf.constant(x).dtype) for x in args]
+    return tf.function(function, specs, autograph=False)(*args)
+
+
+@pytest.mark.parametrize("axis", [1, 2, 3])
+def test_an_axis_that_turns_out_not_to_be_the_last(axis):
+    def product(x, w):
+        parts = [one_hot(x, 50, 3.0, axis=axis), one_hot(x + 1, 50, axis=axis)]
+        return tf.reshape(tf.concat(parts, axis), [-1, 400]) @ w
+
+    args = np.resize(IDS, [3, 2, 2]), whole_numbers(400, 5)
+    with counting() as ran:
+        result = of_any_shape(product, *args)
+    assert ran == {"Product": 1}
+    assert_same(result, product(*args))
+
+
+def plain(a, b, **options):
+    return tf.raw_ops.MatMul(a=a, b=b, **options)
+
+
+MISTAKES = {
+    "matrix too short": lambda x, w: plain(hot(x), w[:-1]),
+    "matrix of rank 3": lambda x, w: plain(hot(x), w[None]),
+    "matrix of rank 1": lambda x, w: tf.raw_ops.BatchMatMulV2(x=hot(x), y=w[:, 0]),
+    "encoding of rank 3": lambda x, w: plain(one_hot(x, 200), w),
+    "encoding of rank 1": lambda x, w: tf.raw_ops.BatchMatMulV2(x=one_hot(x[0, 0], 200), y=w),
+    "upstream too long": lambda x, w: plain(hot(x), w, transpose_a=True),
+    "batches": lambda x, w: one_hot(x, 200) @ tf.stack([w, w]),
+    "batches that must be equal": lambda x, w: tf.raw_ops.BatchMatMul(x=one_hot(x, 200), y=w[None]),
+    "reshape": lambda x, w: plain(tf.reshape(hot(x), [5, 200]), w),
+    "reshape with a rest": lambda x, w: plain(tf.reshape(hot(x), [-1, 7]), w[:7]),
+    "concat": lambda x, w: plain(join(one_hot(x[:, 0], 100), one_hot(x[0], 100)), w),
+    "concat of as many rows": lambda x, w: join(one_hot(x, 100), one_hot(tf.transpose(x), 100)) @ w,
+    "squeeze": lambda x, w: plain(tf.squeeze(one_hot(x, 200), 1), w),
+    "columns": lambda x, w: plain(one_hot_columns(x, [50, 50, 100]), w),
+    "strict": lambda x, w: plain(hot(x, strict=True), w),
+    "negative id in a bincount": lambda x, w: plain(
+        tf.math.bincount(tf.reshape(x, [-1, 2]), None, 200, 200, tf.float32, axis=-1), w
+    ),
+    "bincount's weights": lambda x, w: plain(
+        tf.raw_ops.DenseBincount(input=tf.abs(x), size=200, weights=w), w
+    ),
+}
+
+
+@pytest.mark.parametrize("name", MISTAKES)
+def test_mistakes_raise_as_before(name):
+    for fused in (False, True):
+        raises = pytest.raises(tf.errors.InvalidArgumentError)
+        with fusion(fused, stock=fused), counting() as ran, raises:
+            of_any_shape(MISTAKES[name], IDS, whole_numbers(200, 5))
+        found_earlier = name in ("columns", "strict")
+        assert any("Product" in op for op in ran) == (fused and not found_earlier)
+
+
+def test_accelerate_alone_never_fuses_stock(accelerated):
+    @tf.function(experimental_attributes={"_noinline": True})
+    def inner(x):
+        return tf.one_hot(x, 200) @ whole_numbers(200, 5)
+
+    for function in (inner, tf.function(lambda x: inner(x))):
+        with counting() as ran:
+            function(IDS[:, 0])
+        assert ran == {"OneHot": 1}
+
+
+def test_a_session_may_feed_the_encoding():
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        ids = tf.compat.v1.placeholder(tf.int32, [None, 2])
+        encoding = hot(ids)
+        result = session.run(encoding @ tf.ones([200, 1]), {encoding: np.ones([1, 200])})
+    assert_same(result, np.float32([[200]]))
+
+
+def test_the_product_waits_for_whatever_the_encoding_did():
+    def checked(x, w):
+        encoding = hot(x)
+        slow = tf.reduce_sum(tf.linalg.expm(tf.fill([200, 200], tf.cast(x[0, 0], "float32") / 200)))
+        with tf.control_dependencies([tf.raw_ops.Assert(condition=slow > 201, data=["early"])]):
+            encoding = tf.identity(encoding)
+        return encoding @ w
+
+    args = [tf.constant(IDS), whole_numbers(200, 5)]
+    with counting() as ran, pytest.raises(tf.errors.InvalidArgumentError, match="early"):
+        trace(checked, args)(*args)
+    assert not ran
+
+
+def test_the_environment_turns_fusion_off_and_a_device_without_our_kernel_has_none():
+    script = """
+        import os, tensorflow as tf, tf_onehot
+        from tests.support import counting
+        tf_onehot.accelerate(fuse=True)
+        for device in ("CPU", "XLA_CPU"):
+            for one_hot in (tf.one_hot, tf_onehot.one_hot):
+                product = tf.function(lambda x: one_hot(x, 99) @ tf.ones([99, 1]))
+                with tf.device(f"/device:{device}:0"), counting() as ran:
+                    assert product(tf.constant([1, -1])).numpy().tolist() == [[1], [0]]
+                print("ran", *ran, end=".")
+    """
+    for value, op in (("0", "OneHot"), ("1", "Product")):
+        output = run_python(
+            script, TF_ONEHOT_FUSE=value, TF_XLA_FLAGS="--tf_xla_enable_xla_devices"
+        )
+        assert f"ran {op}.ran {op}.ran.ran." in output
+    assert "TF_ONEHOT_FUSE must be 0 or 1" in run_python(script, TF_ONEHOT_FUSE="no", fails=True)
