@@ -17,6 +17,8 @@ constexpr int kMostNesting = 200;
 constexpr size_t kMostSteps = 20000;
 // The size assumed for a bag whose own is unknown.
 constexpr int kUsualBag = 8;
+// A bag's ids must be checked for repeats, so each costs as much as two others.
+constexpr int kEntriesPerBagId = 2;
 
 template <typename T>
 T Attr(const Node& node, const char* name, T value = {}) {
@@ -130,7 +132,7 @@ Describer::Maybe Describer::Bags(const Node& node) {
     made.inputs.push_back(InputOf(node, i));
   }
   made.cells = *depth;
-  made.entries = BagSize(made.inputs[0], splits);
+  made.entries = BagEntries(made.inputs[0], splits);
   const bool ok = !counts || HoldTotals(node.output_type(0), weights, &made);
   return ok ? Maybe(made) : std::nullopt;
 }
@@ -144,7 +146,7 @@ Describer::Maybe Describer::Bincount(const Node& node) {
   if (!depth || *depth == 0 || (is_weighted && !counts)) return std::nullopt;
   Description made = {{Step("bincount", {*depth, counts})}, {ids, weights}};
   made.cells = *depth;
-  made.entries = BagSize(ids, false);
+  made.entries = BagEntries(ids, false);
   const bool ok =
       !counts || HoldTotals(node.output_type(0), is_weighted, &made);
   return ok ? Maybe(made) : std::nullopt;
@@ -194,9 +196,10 @@ bool Describer::SeeThrough(const Node& node, Description* made) {
     // `tensordot` leaves one that moves nothing.
     const auto order = facts_.Integers(InputOf(node, 1), 1);
     int64_t next = 0;
-    return order &&
-           absl::c_all_of(*order, [&](int64_t i) { return i == next++; }) &&
-           next == facts_.Shape(InputOf(node, 0)).dims();
+    const bool stays =
+        order && absl::c_all_of(*order, [&](int64_t i) { return i == next++; });
+    made->steps.push_back(Step("rank", {next}));
+    return stays;
   }
   if (op == "ExpandDims") {
     const std::optional<int64_t> axis = facts_.Integer(InputOf(node, 1));
@@ -236,9 +239,9 @@ std::optional<int64_t> Describer::Depth(Output output) {
   return depth >= 0 && depth <= INT32_MAX ? depth : std::nullopt;
 }
 
-double Describer::BagSize(Output ids, bool is_ragged) {
+double Describer::BagEntries(Output ids, bool is_ragged) {
   const int64_t size = is_ragged ? -1 : facts_.Width(ids);
-  return size < 0 ? kUsualBag : size;
+  return kEntriesPerBagId * (size < 0 ? kUsualBag : size);
 }
 
 }  // namespace tf_onehot

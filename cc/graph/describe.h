@@ -47,7 +47,7 @@ class Describer {
   bool SeeThrough(const Node& node, Description* made);
   bool MayBeLast(int64_t axis, const Node& node);
   std::optional<int64_t> Depth(Output output);
-  double BagSize(Output ids, bool is_ragged);
+  double BagEntries(Output ids, bool is_ragged);
 
   Facts& facts_;
   const bool plain_too_;

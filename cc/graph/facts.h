@@ -6,6 +6,7 @@
 #include <set>
 #include <vector>
 
+#include "absl/algorithm/container.h"
 #include "tensorflow/core/common_runtime/eval_const_tensor.h"
 #include "tensorflow/core/common_runtime/shape_refiner.h"
 #include "tensorflow/core/graph/graph.h"
@@ -18,6 +19,17 @@ inline Output InputOf(const tensorflow::Node& node, int i) {
   Output output;
   TF_CHECK_OK(node.input_tensor(i, &output));
   return output;
+}
+
+// Whether a node of a v1 loop waits only for the loop's constants. It would
+// then run after the last iteration too, and may start another, for ever.
+inline bool OutlivesItsLoop(const tensorflow::Node* node) {
+  const auto is_constant = [](const tensorflow::Edge* edge) {
+    const tensorflow::Node& source = *edge->src();
+    return source.IsEnter() && source.attrs().Find("is_constant")->b();
+  };
+  return !node->in_edges().empty() &&
+         absl::c_all_of(node->in_edges(), is_constant);
 }
 
 // Infers only what it is asked, so a graph with no encoding pays nothing. Ask

@@ -3,7 +3,8 @@
 //
 // - the products E * W and, for W's gradient, transpose(E) * G;
 // - readers of its shape, as in `Flatten` and the gradient of a concat;
-// - G * transpose(W), of which that gradient keeps only the dense columns.
+// - G * transpose(W), of which that gradient keeps only the dense columns. It
+//   is narrowed only where they are cut straight from it, or from a cast of it.
 #include "cc/graph/fuse.h"
 
 #include "absl/algorithm/container.h"
@@ -21,8 +22,9 @@ using tf::Edge;
 using tf::Node;
 using tf::NodeDef;
 
-// With fewer cells than this for each entry, a dense product is as fast.
-constexpr double kCellsPerEntry = 16;
+// With fewer cells than this for each entry, a dense product may be as fast.
+// For 1 to 500 units, the two drew level at 6 to 10.
+constexpr double kCellsPerEntry = 12;
 
 struct MatMul {
   const char* batches;  // As the fused ops' attr.
@@ -77,7 +79,8 @@ class Fuser {
       AnswerShape(node);
       NarrowSlices(node);
     }
-    TF_RETURN_IF_ERROR(status_);
+    if (!status_.ok() || absl::c_any_of(added_, OutlivesItsLoop))
+      return status_;
     for (const auto& [old, replacement] : moves_) {
       const auto& out = old.node->out_edges();
       for (const Edge* edge :
@@ -109,6 +112,7 @@ class Fuser {
       graph_.AddEdge(inputs[i].node, inputs[i].index, *added, i);
     }
     Follow(*old, *added);
+    added_.push_back(*added);
     return *added;
   }
 
@@ -205,13 +209,13 @@ class Fuser {
     }
   }
 
-  Output Constant(const tf::Tensor& value, Node* old) {
+  // `beside` puts it inside any loop that that tensor is in.
+  Output Constant(int32_t value, Node* old, Output beside) {
     NodeDef def = Def("Const");
-    AddNodeAttr("dtype", value.dtype(), &def);
-    AddNodeAttr("value", value, &def);
+    AddNodeAttr("dtype", tf::DT_INT32, &def);
+    AddNodeAttr("value", tf::Tensor(value), &def);
     Node* const added = Add(def, old, {});
-    // That puts it inside any loop that `old` is in.
-    graph_.AddControlEdge(InputOf(*InputOf(*old, 0).node, 0).node, added);
+    graph_.AddControlEdge(beside.node, added);
     return {added, 0};
   }
 
@@ -220,7 +224,9 @@ class Fuser {
   void NarrowSlices(Node* cut) {
     const bool is_slice = cut->type_string() == "Slice";
     if (!is_slice && cut->type_string() != "SplitV") return;
-    Node& product = *InputOf(*cut, 0).node;
+    Node& whole = *InputOf(*cut, 0).node;
+    const bool is_cast = whole.type_string() == "Cast";
+    Node& product = is_cast ? *InputOf(whole, 0).node : whole;
     const std::optional<MatMul> form = ReadMatMul(product);
     if (product.type_string() != "MatMul" || !form || form->transposes_a ||
         !form->transposes_b ||
@@ -229,6 +235,11 @@ class Fuser {
     }
     Output upstream = InputOf(product, 0);
     const Output matrix = InputOf(product, 1);
+    const auto constant = [&, beside = upstream](int32_t value) {
+      return Constant(value, cut, beside);
+    };
+    NodeDef cut_again = Blank(*cut);
+    (*cut_again.mutable_attr())["T"].set_type(product.output_type(0));
     Node* pieces;
     if (is_slice) {
       // [b0, b1] and [s0, s1] become [b0, 0] and [s0, -1] for G, and likewise
@@ -236,17 +247,14 @@ class Fuser {
       const tf::DataType type = cut->input_type(1);
       if (type != tf::DT_INT32) return;
       const auto axis_of = [&](int axis, int input, int32_t rest) -> Output {
-        NodeDef gather = Def("Gather"), pack = Def("Pack", type);
-        AddNodeAttr("Tparams", type, &gather);
-        AddNodeAttr("Tindices", type, &gather);
+        NodeDef unpack = Def("Unpack", type), pack = Def("Pack", type);
+        AddNodeAttr("num", 2, &unpack);
         AddNodeAttr("N", 2, &pack);
-        const Output at = Constant(tf::Tensor(axis), cut);
-        Node* const first = Add(gather, cut, {InputOf(*cut, input), at});
-        return {Add(pack, cut, {{first, 0}, Constant(tf::Tensor(rest), cut)}),
-                0};
+        Node* const both = Add(unpack, cut, {InputOf(*cut, input)});
+        return {Add(pack, cut, {{both, axis}, constant(rest)}), 0};
       };
       const auto rows_of = [&](Output tensor, int axis) {
-        return Add(Blank(*cut), cut,
+        return Add(cut_again, cut,
                    {tensor, axis_of(axis, 1, 0), axis_of(axis, 2, -1)});
       };
       upstream = {rows_of(upstream, 0), 0};
@@ -254,12 +262,15 @@ class Fuser {
     } else {
       const std::optional<int64_t> axis = facts_.Integer(InputOf(*cut, 2));
       if (axis != 1 && axis != -1) return;
-      pieces = Add(Blank(*cut), cut,
-                   {matrix, InputOf(*cut, 1), Constant(tf::Tensor(0), cut)});
+      pieces = Add(cut_again, cut, {matrix, InputOf(*cut, 1), constant(0)});
     }
     for (int i = 0; i < cut->num_outputs(); ++i) {
-      Node* const narrow = Add(Blank(product), cut, {upstream, {pieces, i}});
+      Node* narrow = Add(Blank(product), cut, {upstream, {pieces, i}});
       Follow(product, narrow);
+      if (is_cast) {
+        narrow = Add(Blank(whole), cut, {{narrow, 0}});
+        Follow(whole, narrow);
+      }
       moves_.push_back({{cut, i}, {narrow, 0}});
     }
   }
@@ -279,6 +290,7 @@ class Fuser {
   const CanRun& can_run_;
   std::set<int> fused_;  // The nodes that some fused product stands for.
   std::vector<Output> matrices_;
+  std::vector<Node*> added_;
   std::vector<std::pair<Output, Output>> moves_;  // Old, and new.
   absl::Status status_;
 };

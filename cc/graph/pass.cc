@@ -16,6 +16,7 @@
 #include "absl/algorithm/container.h"
 #include "absl/strings/match.h"
 #include "cc/encode/cuda/launch.h"
+#include "cc/graph/facts.h"
 #include "cc/graph/fuse.h"
 #include "cc/graph/marker.h"
 #include "cc/tf/state.h"
@@ -142,6 +143,7 @@ class Rewriter {
       const absl::StatusOr<Node*> added =
           AddTwin(twin->def, *marker, results, *neighbour);
       if (!added.ok()) return added.status();
+      if (OutlivesItsLoop(*added)) break;
       for (int i = 0; i < results; ++i) {
         TF_RETURN_IF_ERROR(graph_->UpdateEdge(*added, i, marker, i));
       }
@@ -235,7 +237,10 @@ class Rewriter {
 
   bool RewriteBody(tf::FunctionDef* function, const tf::Device* caller) {
     std::set<std::string> names;
-    for (const NodeDef& node : function->node_def()) names.insert(node.name());
+    for (const NodeDef& node : function->node_def()) {
+      if (node.op() == "Enter") return false;  // A twin might outlive its loop.
+      names.insert(node.name());
+    }
     bool changed = false;
     for (int i = 0, size = function->node_def_size(); i < size; ++i) {
       NodeDef& node = *function->mutable_node_def(i);

@@ -1,8 +1,10 @@
 #include "cc/product/encoding.h"
 
 #include <algorithm>
+#include <new>
 #include <numeric>
 
+#include "cc/base/buffer_cache.h"
 #include "cc/base/machine.h"
 #include "cc/base/slots.h"
 
@@ -52,6 +54,7 @@ Encoding Relist(const Encoding& from, int64_t rows, int64_t width,
   };
   // A counting sort, in which each bound falls from its row's end to its start.
   std::vector<int64_t>& splits = lists->splits;
+  if (!CanAllocate(8.0 * rows)) throw std::bad_alloc();
   splits.resize(rows + 1);
   for_each_entry([&](int64_t row, int64_t, double) { ++splits[row]; });
   std::partial_sum(splits.begin(), splits.end(), splits.begin());
@@ -197,40 +200,49 @@ void RowReader<Sum>::AddBags(const Part& part, int64_t first, uint32_t shift) {
   for (int64_t& end : ends_) {
     for (const Block& block : part.blocks) {
       const int64_t start = start_of(bag), size = start_of(++bag) - start;
-      Count(part, classes, start, size, block.depth);
+      end += AddBag(part, classes, start, size,
+                    {shift + block.start, block.depth}, entries_.data() + end);
       classes += size;
-      for (const Total& total : totals_) {
-        const Sum value = part.counts ? Rounded(total.sum, part.casts) : 1;
-        entries_[end++] = {shift + block.start + total.cls, value};
-        table_[total.slot] = 0;
-      }
     }
   }
 }
 
 template <typename Sum>
-void RowReader<Sum>::Count(const Part& part, const uint32_t* classes,
-                           int64_t first, int64_t size, uint32_t depth) {
-  // Room for four times the ids, so that collisions, which mispredict, are few.
-  const Slots slots(4 * size, depth);
-  table_.resize(std::max<size_t>(table_.size(), slots.size()));
-  totals_.clear();
+int64_t RowReader<Sum>::AddBag(const Part& part, const uint32_t* classes,
+                               int64_t first, int64_t size, Block block,
+                               Entry<Sum>* entries) {
+  // A roomy table, since each collision is a mispredicted branch.
+  const Slots slots(4 * size + 64, block.depth);
+  if (static_cast<int64_t>(table_.size()) < slots.size()) {
+    table_.resize(slots.size());
+    totals_.resize(slots.size());
+  }
+  Seen* const table = table_.data();
+  double* const totals = totals_.data();
+  const uint64_t bag = ++bag_;
+  const bool counts = part.counts;
+  uint32_t distinct = 0;
   for (int64_t i = 0; i < size; ++i) {
     const uint32_t cls = classes[i];
-    if (cls >= depth) continue;
-    const double term =
-        part.weights ? LoadFloat(part.weights, part.weight_type, first + i) : 1;
-    uint32_t slot = slots.First(cls);
-    while (table_[slot] != 0 && totals_[table_[slot] - 1].cls != cls) {
+    if (cls >= block.depth) continue;
+    int64_t slot = slots.First(cls);
+    while ((table[slot].bag == bag) & (table[slot].cls != cls)) {
       slot = slots.Next(slot);
     }
-    if (table_[slot] == 0) {
-      totals_.push_back({cls, slot, term});
-      table_[slot] = totals_.size();
-    } else {
-      totals_[table_[slot] - 1].sum += term;
+    Seen& seen = table[slot];
+    if (seen.bag != bag) {
+      seen = {bag, cls, distinct};
+      totals[distinct] = 0;
+      entries[distinct++] = {block.start + cls, 1};
     }
+    if (!counts) continue;
+    totals[seen.place] +=
+        part.weights ? LoadFloat(part.weights, part.weight_type, first + i) : 1;
   }
+  for (uint32_t i = 0; counts && i < distinct; ++i) {
+    entries[i].value = Rounded(totals[i], part.casts);
+  }
+  return distinct;
 }
 
 template <typename Sum>

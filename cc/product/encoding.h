@@ -94,13 +94,15 @@ class RowReader {
   void AddIds(const Part& part, int64_t first, uint32_t shift);
   void AddBags(const Part& part, int64_t first, uint32_t shift);
   void AddDense(const Part& part, int64_t first, uint32_t shift);
-  // Fills `totals_` from the `size` ids that begin at id `first`.
-  void Count(const Part& part, const uint32_t* classes, int64_t first,
-             int64_t size, uint32_t depth);
+  // Lists the distinct classes of a bag, whose first id is the part's `first`.
+  // Returns how many there are.
+  int64_t AddBag(const Part& part, const uint32_t* classes, int64_t first,
+                 int64_t size, Block block, Entry<Sum>* entries);
 
-  struct Total {
-    uint32_t cls, slot;
-    double sum;
+  // Empty unless `bag` is the number of the current one, so it is never wiped.
+  struct Seen {
+    uint64_t bag;
+    uint32_t cls, place;
   };
 
   const Simd& simd_;
@@ -108,8 +110,9 @@ class RowReader {
   std::vector<Entry<Sum>> entries_;
   std::vector<int64_t> begins_, ends_;
   std::vector<uint32_t> classes_;
-  std::vector<Total> totals_;
-  std::vector<uint32_t> table_;  // A place in `totals_` plus 1, or 0.
+  std::vector<Seen> table_;
+  std::vector<double> totals_;  // For each entry of the current bag.
+  uint64_t bag_ = 0;
 };
 
 }  // namespace tf_onehot::cpu

@@ -1,8 +1,11 @@
 // A row of the product is a sum of the matrix's rows, one for each entry in
 // that row of the encoding. A row of the gradient is likewise a sum of the
-// upstream rows, one for each entry in that column. So the gradient sorts the
-// entries by column, and then runs the same loop: no row is written twice, and
-// no two threads share one.
+// upstream rows, one for each entry in that column. It is made in one of two
+// ways, neither of which needs atomics or minds how skewed the ids are:
+//
+// - Spreading cuts the batch into pieces, and adds each piece's upstream rows
+//   into a gradient of its own. That suits a small matrix, or few entries.
+// - Sorting orders the entries by column, and then runs the product's loop.
 #include "cc/product/product.h"
 
 #include <algorithm>
@@ -18,9 +21,14 @@ namespace {
 constexpr int64_t kTaskEntries = 1024;
 // Listing an entry takes about as long as writing this many bytes.
 constexpr int64_t kBytesPerEntry = 64;
-// With more columns than this for each entry, a comparison sort of the entries
-// is faster than a visit to every column.
-constexpr int64_t kSparseColumns = 16;
+// A piece has enough entries to be worth a thread, and enough for each row of
+// the matrix to be worth clearing and adding up a copy of it.
+constexpr int64_t kPieceEntries = 8192, kPieceEntriesPerRow = 4;
+// The copies take no more than this, or than the upstream gradient does.
+constexpr int64_t kCopyBytes = 4 << 20;
+constexpr int64_t kMostPieces = 64;
+// One thread spreads this many entries in the time that several sort them.
+constexpr int64_t kFewEntries = 32768;
 
 template <typename Sum>
 constexpr Type kTypeOf = sizeof(Sum) == 8 ? Type::kDouble : Type::kFloat;
@@ -100,19 +108,73 @@ void MultiplyIn(const Machine& machine, const ProductJob& job) {
                   });
 }
 
+template <typename Sum>
+void Spread(const Machine& machine, const ProductJob& job, int64_t entries,
+            int64_t pieces) {
+  // The first piece's gradient is the output, if that has the type for it.
+  const bool in_place = job.type == kTypeOf<Sum>;
+  const int64_t size = job.matrix_rows * job.units;
+  const std::unique_ptr<Sum[]> copies(new Sum[(pieces - in_place) * size]);
+  const auto gradient_of = [&](int64_t piece) {
+    return in_place && piece == 0 ? static_cast<Sum*>(job.out)
+                                  : &copies[(piece - in_place) * size];
+  };
+  const auto clear = [](Sum* sums, int64_t count) {
+    memset(sums, 0, count * sizeof(Sum));
+  };
+  if (pieces == 1) {
+    ParallelFor(machine.threads, size, sizeof(Sum),
+                [&](int64_t first, int64_t last) {
+                  clear(gradient_of(0) + first, last - first);
+                });
+  }
+
+  const int64_t rows = job.batches * job.batch_rows;
+  const auto spread = [&](int64_t first, int64_t last) {
+    for (int64_t p = first; p < last; ++p) {
+      if (pieces > 1) clear(gradient_of(p), size);
+      const auto add = [&](Rows<Sum> read, int64_t row) {
+        const char* in = static_cast<const char*>(job.in) + row * RowBytes(job);
+        SpreadRows<Sum>(job.vector_bytes, {read, job.units, in, job.type,
+                                           gradient_of(p), kTypeOf<Sum>});
+      };
+      ReadRows<Sum>(machine, job, rows * p / pieces, rows * (p + 1) / pieces,
+                    add);
+    }
+  };
+  ParallelOrThrow(machine, pieces,
+                  entries / pieces * (kBytesPerEntry + RowBytes(job)), spread);
+  if (pieces == 1 && in_place) return;
+
+  const auto add_up = [&](int64_t first, int64_t last) {
+    Sum* const total = gradient_of(0);
+    for (int64_t p = 1; p < pieces; ++p) {
+      const Sum* const part = gradient_of(p);
+      for (int64_t i = first; i < last; ++i) total[i] += part[i];
+    }
+    if (in_place) return;
+    // A sum of one row converts it.
+    const Entry<Sum> one = {0, 1};
+    const int64_t bounds[] = {0, 1};
+    char* const out = static_cast<char*>(job.out) + first * SizeOf(job.type);
+    SumRows<Sum>(job.vector_bytes, {{&one, bounds, bounds + 1, 1},
+                                    last - first,
+                                    total + first,
+                                    kTypeOf<Sum>,
+                                    out,
+                                    job.type});
+  };
+  ParallelFor(machine.threads, size, (pieces + 1) * sizeof(Sum), add_up);
+}
+
 // The entries of each row of the gradient, in the order of the encoding's rows.
 template <typename Sum>
 struct Sorted {
-  Rows<Sum> Slice(int64_t first, int64_t count) const {
-    return {entries.get(), &bounds[first], &bounds[first + 1], count};
-  }
-
   std::unique_ptr<Entry<Sum>[]> entries;
   std::vector<int64_t> bounds;
-  std::vector<uint32_t> rows;  // Which are listed, unless all are.
 };
 
-// Lists every row. Each piece of the encoding has counters of its own, and the
+// Each piece of the encoding has counters of its own, and the
 // sort is stable, so the number of pieces does not show in the result.
 template <typename Sum>
 Sorted<Sum> CountingSort(const Machine& machine, const ProductJob& job,
@@ -150,58 +212,35 @@ Sorted<Sum> CountingSort(const Machine& machine, const ProductJob& job,
   return sorted;
 }
 
-// Lists only the rows that have entries.
-template <typename Sum>
-Sorted<Sum> ComparisonSort(const Machine& machine, const ProductJob& job) {
-  std::vector<std::pair<uint32_t, Entry<Sum>>> all;
-  ReadEntries<Sum>(
-      machine, job, 0, job.batches * job.batch_rows,
-      [&](uint32_t row, Entry<Sum> entry) { all.emplace_back(row, entry); });
-  std::stable_sort(all.begin(), all.end(), [](const auto& a, const auto& b) {
-    return a.first < b.first;
-  });
-  Sorted<Sum> sorted;
-  sorted.entries.reset(new Entry<Sum>[all.size()]);
-  for (size_t i = 0; i < all.size(); ++i) {
-    sorted.entries[i] = all[i].second;
-    if (i > 0 && all[i].first == all[i - 1].first) continue;
-    sorted.rows.push_back(all[i].first);
-    sorted.bounds.push_back(i);
-  }
-  sorted.bounds.push_back(all.size());
-  return sorted;
-}
-
 // Cuts the sums into tasks of like size, however skewed the ids: short rows go
 // together, and a long row is cut into partial sums, which are added last.
 template <typename Sum>
 void SumSorted(const Machine& machine, const ProductJob& job,
                const Sorted<Sum>& sorted) {
   struct Task {
+    int64_t row;           // The first of the gradient's that it makes.
     int64_t first, count;  // Short rows, or the partial sums of a long one.
-    int64_t target;        // The first row of the gradient that it makes.
   };
   std::vector<Task> short_rows, long_rows;
   std::vector<int64_t> begins, ends;  // The entries of each partial sum.
   const std::vector<int64_t>& bounds = sorted.bounds;
-  for (int64_t i = 0, size = bounds.size() - 1, work = 0; i < size; ++i) {
-    const int64_t target = sorted.rows.empty() ? i : sorted.rows[i];
-    const int64_t length = bounds[i + 1] - bounds[i];
-    if (length > kTaskEntries) {
-      long_rows.push_back({static_cast<int64_t>(begins.size()),
-                           CeilDiv(length, kTaskEntries), target});
-      for (int64_t at = bounds[i]; at < bounds[i + 1]; at += kTaskEntries) {
+  for (int64_t row = 0; row < job.matrix_rows;) {
+    const int64_t first = row++;
+    if (bounds[row] - bounds[first] > kTaskEntries) {
+      long_rows.push_back({first, static_cast<int64_t>(begins.size()),
+                           CeilDiv(bounds[row] - bounds[first], kTaskEntries)});
+      for (int64_t at = bounds[first]; at < bounds[row]; at += kTaskEntries) {
         begins.push_back(at);
-        ends.push_back(std::min(at + kTaskEntries, bounds[i + 1]));
+        ends.push_back(std::min(at + kTaskEntries, bounds[row]));
       }
-    } else if (!short_rows.empty() && work < kTaskEntries &&
-               short_rows.back().target + short_rows.back().count == target) {
-      ++short_rows.back().count;
-      work += length + 1;
-    } else {
-      short_rows.push_back({i, 1, target});
-      work = length + 1;
+      continue;
     }
+    // Writing a row counts as one entry.
+    while (row < job.matrix_rows &&
+           bounds[row + 1] - bounds[first] + row - first <= kTaskEntries) {
+      ++row;
+    }
+    short_rows.push_back({first, first, row - first});
   }
 
   const int64_t partials = begins.size(), tasks = partials + short_rows.size();
@@ -214,9 +253,10 @@ void SumSorted(const Machine& machine, const ProductJob& job,
                                         &sums[t * job.units], kTypeOf<Sum>});
       } else {
         const Task& task = short_rows[t - partials];
-        SumRows<Sum>(job.vector_bytes,
-                     {sorted.Slice(task.first, task.count), job.units, job.in,
-                      job.type, OutRow(job, task.target), job.type});
+        const Rows<Sum> rows = {sorted.entries.get(), &bounds[task.first],
+                                &bounds[task.first + 1], task.count};
+        SumRows<Sum>(job.vector_bytes, {rows, job.units, job.in, job.type,
+                                        OutRow(job, task.row), job.type});
       }
     }
   };
@@ -232,22 +272,25 @@ void SumSorted(const Machine& machine, const ProductJob& job,
                                     job.units,
                                     sums.get(),
                                     kTypeOf<Sum>,
-                                    OutRow(job, task.target),
+                                    OutRow(job, task.row),
                                     job.type});
   }
 }
 
 template <typename Sum>
 void DifferentiateIn(const Machine& machine, const ProductJob& job) {
-  const int64_t entries = job.batches * job.batch_rows * EntriesPerRow(job);
-  if (entries >= job.matrix_rows / kSparseColumns) {
-    return SumSorted(machine, job, CountingSort<Sum>(machine, job, entries));
+  const int64_t rows = job.batches * job.batch_rows;
+  const int64_t entries = rows * EntriesPerRow(job);
+  const int64_t copy_bytes = job.matrix_rows * job.units * sizeof(Sum);
+  const int64_t pieces =
+      std::min({kMostPieces, entries / kPieceEntries,
+                entries / kPieceEntriesPerRow / job.matrix_rows,
+                std::max(kCopyBytes, rows * RowBytes(job)) / copy_bytes});
+  // One piece does if the time goes to clearing rows, which all threads share.
+  if (pieces > 1 || entries <= std::max(kFewEntries, job.matrix_rows / 4)) {
+    return Spread<Sum>(machine, job, entries, std::max<int64_t>(pieces, 1));
   }
-  ParallelFor(machine.threads, job.matrix_rows * RowBytes(job), 1,
-              [&](int64_t first, int64_t last) {
-                memset(static_cast<char*>(job.out) + first, 0, last - first);
-              });
-  SumSorted(machine, job, ComparisonSort<Sum>(machine, job));
+  SumSorted(machine, job, CountingSort<Sum>(machine, job, entries));
 }
 
 }  // namespace

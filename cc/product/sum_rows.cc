@@ -14,11 +14,19 @@ struct Lanes {
   typedef T Vector __attribute__((vector_size(kLanes * sizeof(T))));
 };
 
+// GCC keeps a vector of one lane in memory, which takes three times as long.
+template <typename T>
+struct Lanes<T, 1> {
+  using Vector = T;
+};
+
 // Vectors go by reference, since their ABI depends on the instruction set.
 template <int kLanes, typename In, typename Vector>
 TF_ONEHOT_INLINE void Load(const In* from, Vector& to) {
   if constexpr (std::is_floating_point_v<In>) {
     memcpy(&to, from, sizeof(to));
+  } else if constexpr (kLanes == 1) {
+    to = static_cast<float>(*from);
   } else {
     using Bits = typename Lanes<int32_t, kLanes>::Vector;
     using Unsigned = typename Lanes<uint32_t, kLanes>::Vector;
@@ -87,47 +95,90 @@ TF_ONEHOT_INLINE void SumColumns(const SumJob<Sum> job, int64_t column) {
   }
 }
 
-// Takes as many columns at this width as it can, and then halves the width.
+// Spreads `kVectors` vectors of every row, from column `column` on.
 template <typename In, int kLanes, int kVectors, typename Sum>
-TF_ONEHOT_INLINE void SumFrom(const SumJob<Sum>& job, int64_t column) {
-  for (; column + kLanes * kVectors <= job.units; column += kLanes * kVectors) {
-    SumColumns<In, kLanes, kVectors>(job, column);
-  }
-  if constexpr (kVectors > 1) {
-    SumFrom<In, kLanes, kVectors / 2>(job, column);
-  } else if constexpr (kLanes > 1) {
-    SumFrom<In, kLanes / 2, 1>(job, column);
+TF_ONEHOT_INLINE void SpreadColumns(const SumJob<Sum> job, int64_t column) {
+  using Vector = typename Lanes<Sum, kLanes>::Vector;
+  Sum* const out = static_cast<Sum*>(job.out) + column;
+  for (int64_t r = 0; r < job.rows.count; ++r) {
+    const In* const in =
+        static_cast<const In*>(job.in) + r * job.units + column;
+    Vector terms[kVectors];
+#pragma GCC unroll 8
+    for (int v = 0; v < kVectors; ++v) {
+      Vector x;
+      Load<kLanes>(in + v * kLanes, x);
+      terms[v] = x;
+    }
+    const Entry<Sum>* const end = job.rows.entries + job.rows.ends[r];
+    for (auto* e = job.rows.entries + job.rows.begins[r]; e < end; ++e) {
+      Sum* const row = out + e->index * job.units;
+      const Sum value = e->value;
+#pragma GCC unroll 8
+      for (int v = 0; v < kVectors; ++v) {
+        Vector sum;
+        Load<kLanes>(row + v * kLanes, sum);
+        sum += value * terms[v];
+        memcpy(row + v * kLanes, &sum, sizeof(sum));
+      }
+    }
   }
 }
 
-template <int kBytes, typename Sum>
-TF_ONEHOT_INLINE void SumWith(const SumJob<Sum>& job) {
+// Takes as many columns at this width as it can, and then halves the width.
+template <bool kSpreads, typename In, int kLanes, int kVectors, typename Sum>
+TF_ONEHOT_INLINE void RunFrom(const SumJob<Sum>& job, int64_t column) {
+  for (; column + kLanes * kVectors <= job.units; column += kLanes * kVectors) {
+    if constexpr (kSpreads) {
+      SpreadColumns<In, kLanes, kVectors>(job, column);
+    } else {
+      SumColumns<In, kLanes, kVectors>(job, column);
+    }
+  }
+  if constexpr (kVectors > 1) {
+    RunFrom<kSpreads, In, kLanes, kVectors / 2>(job, column);
+  } else if constexpr (kLanes > 1) {
+    RunFrom<kSpreads, In, kLanes / 2, 1>(job, column);
+  }
+}
+
+template <bool kSpreads, int kBytes, typename Sum>
+TF_ONEHOT_INLINE void RunWith(const SumJob<Sum>& job) {
   constexpr int kLanes = kBytes / sizeof(Sum);
   if constexpr (std::is_same_v<Sum, float>) {
     // Conversions need registers of their own.
     if (job.in_type == Type::kHalf) {
-      return SumFrom<Half, kLanes, kMostVectors / 2>(job, 0);
+      return RunFrom<kSpreads, Half, kLanes, kMostVectors / 2>(job, 0);
     }
     if (job.in_type == Type::kBfloat16) {
-      return SumFrom<Bfloat16, kLanes, kMostVectors / 2>(job, 0);
+      return RunFrom<kSpreads, Bfloat16, kLanes, kMostVectors / 2>(job, 0);
     }
   }
-  SumFrom<Sum, kLanes, kMostVectors>(job, 0);
+  RunFrom<kSpreads, Sum, kLanes, kMostVectors>(job, 0);
 }
 
 #ifdef __x86_64__
-template <typename Sum>
+template <bool kSpreads, typename Sum>
 __attribute__((target("avx2,fma"),
-               flatten)) void SumWithAvx2(const SumJob<Sum>& job) {
-  SumWith<32>(job);
+               flatten)) void RunWithAvx2(const SumJob<Sum>& job) {
+  RunWith<kSpreads, 32>(job);
 }
 
-template <typename Sum>
-__attribute__((target("avx512f,fma"), flatten)) void SumWithAvx512(
+template <bool kSpreads, typename Sum>
+__attribute__((target("avx512f,fma"), flatten)) void RunWithAvx512(
     const SumJob<Sum>& job) {
-  SumWith<64>(job);
+  RunWith<kSpreads, 64>(job);
 }
 #endif
+
+template <bool kSpreads, typename Sum>
+void Run([[maybe_unused]] int vector_bytes, const SumJob<Sum>& job) {
+#ifdef __x86_64__
+  if (vector_bytes == 64) return RunWithAvx512<kSpreads>(job);
+  if (vector_bytes == 32) return RunWithAvx2<kSpreads>(job);
+#endif
+  RunWith<kSpreads, 16>(job);
+}
 
 }  // namespace
 
@@ -141,15 +192,18 @@ int BestVectorBytes() {
 }
 
 template <typename Sum>
-void SumRows([[maybe_unused]] int vector_bytes, const SumJob<Sum>& job) {
-#ifdef __x86_64__
-  if (vector_bytes == 64) return SumWithAvx512(job);
-  if (vector_bytes == 32) return SumWithAvx2(job);
-#endif
-  SumWith<16>(job);
+void SumRows(int vector_bytes, const SumJob<Sum>& job) {
+  Run<false>(vector_bytes, job);
+}
+
+template <typename Sum>
+void SpreadRows(int vector_bytes, const SumJob<Sum>& job) {
+  Run<true>(vector_bytes, job);
 }
 
 template void SumRows(int, const SumJob<float>&);
 template void SumRows(int, const SumJob<double>&);
+template void SpreadRows(int, const SumJob<float>&);
+template void SpreadRows(int, const SumJob<double>&);
 
 }  // namespace tf_onehot::cpu

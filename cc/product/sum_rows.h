@@ -1,4 +1,4 @@
-// The inner loop of both products: weighted sums of a matrix's rows.
+// The inner loops of both products: weighted sums of a matrix's rows.
 #ifndef TF_ONEHOT_CC_PRODUCT_SUM_ROWS_H_
 #define TF_ONEHOT_CC_PRODUCT_SUM_ROWS_H_
 
@@ -26,6 +26,11 @@ struct SumJob {
 // out[r] = the sum, over row r's entries in order, of value * in[index].
 template <typename Sum>
 void SumRows(int vector_bytes, const SumJob<Sum>& job);
+
+// For each entry of each row r in order, out[index] += value * in[r]. The type
+// of `out` is `Sum`.
+template <typename Sum>
+void SpreadRows(int vector_bytes, const SumJob<Sum>& job);
 
 }  // namespace tf_onehot::cpu
 

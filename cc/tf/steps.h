@@ -11,6 +11,9 @@
 //   dense                                    floats             themselves
 //   scale                                    a float            `on_value`
 //   move AXIS                                                   its `axis`
+//   rank RANK                                                   a Transpose
+//   that
+//                                                               moves nothing
 //   cast TYPE                                                   Cast
 //   reshape                                  a shape            Reshape
 //   expand AXIS                                                 ExpandDims
@@ -44,7 +47,7 @@ struct Encoded {
 absl::StatusOr<std::vector<Step>> ParseSteps(
     const std::vector<std::string>& texts);
 
-// The result points into `inputs`. With `shape_only`, it has only its `dims`.
+// The result points into `inputs`. With `shape_only`, it has no parts.
 // Throws `std::bad_alloc`.
 absl::StatusOr<Encoded> RunSteps(const std::vector<Step>& steps,
                                  const tensorflow::OpInputList& inputs,

@@ -186,6 +186,32 @@ def test_tensordot_and_the_first_batch_matmul():
     )
 
 
+def test_tensordot_after_a_lookup_which_hides_the_rank():
+    keys = tf.range(200, dtype=tf.int64)
+    table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(keys, keys[::-1]), -1)
+
+    def product(x, w):
+        return tf.tensordot(one_hot(table.lookup(x), 200), w, 1)
+
+    assert_fused(*compare(product, np.int64(IDS), whole_numbers(200, 5)))
+
+
+@pytest.mark.parametrize("dtype", [tf.float32, tf.bfloat16])
+def test_only_the_dense_columns_get_a_gradient(dtype):
+    """The whole concat's would take a terabyte."""
+
+    @tf.function
+    def gradient(x, d, w):
+        with tf.GradientTape() as tape:
+            tape.watch(d)
+            result = tf.cast(join(one_hot(x, 2**20), d), dtype) @ w
+        return tape.gradient(result, d)
+
+    matrix = whole_numbers(2**20 + 1, 1, dtype=dtype) + 7
+    result = gradient(tf.zeros([2**19], tf.int32), tf.ones([2**19, 1]), matrix)
+    assert_same(result, np.full([2**19, 1], float(matrix[-1, 0]), np.float32))
+
+
 def test_a_transposed_matrix_is_left_alone():
     ran, _ = compare(
         lambda x, w: tf.matmul(hot(x), w, transpose_b=True), IDS, whole_numbers(5, 200)
@@ -283,6 +309,7 @@ MISTAKES = {
     "reshape with a rest": lambda x, w: plain(tf.reshape(hot(x), [-1, 7]), w[:7]),
     "concat": lambda x, w: plain(join(one_hot(x[:, 0], 100), one_hot(x[0], 100)), w),
     "concat of as many rows": lambda x, w: join(one_hot(x, 100), one_hot(tf.transpose(x), 100)) @ w,
+    "transpose": lambda x, w: tf.transpose(hot(x), [0, 1, 2]) @ w,
     "squeeze": lambda x, w: plain(tf.squeeze(one_hot(x, 200), 1), w),
     "columns": lambda x, w: plain(one_hot_columns(x, [50, 50, 100]), w),
     "strict": lambda x, w: plain(hot(x, strict=True), w),

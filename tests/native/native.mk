@@ -25,7 +25,7 @@ $(NATIVE)/cpu_test.%: tests/native/cpu_test.cc $(wildcard cc/encode/cpu/*.cc) $(
 $(NATIVE)/sparse_test.%: tests/native/sparse_test.cc $(wildcard cc/sparse/*.cc) $(CPU_BASE) $(NATIVE)/cases.o
 	$(BUILD_NATIVE)
 
-$(NATIVE)/product_test.%: tests/native/product_test.cc $(wildcard cc/product/*.cc) $(CPU_BASE) $(NATIVE)/cases.o
+$(NATIVE)/product_test.%: tests/native/product_test.cc $(wildcard cc/product/*.cc) cc/base/buffer_cache.cc $(CPU_BASE) $(NATIVE)/cases.o
 	$(BUILD_NATIVE)
 
 $(NATIVE)/cuda_host_test.%: tests/native/cuda_host_test.cc $(NATIVE)/cases.o

@@ -189,21 +189,40 @@ void CheckEveryHalfIsReadExactly() {
   }
 }
 
-void CheckOneColumnIsSharedAmongThreads() {
-  const int64_t rows = 1 << 16, units = 64;
-  const std::vector<int32_t> ids(rows);
+// Nearly all ids are the same. The matrix's size chooses the loop.
+void CheckSkewedIds(uint32_t depth, int steps_on_every_thread) {
+  const int64_t rows = 1 << 17, units = 19;
+  std::vector<int32_t> ids(rows);
+  Cells in(rows * units), expected(depth * units);
+  for (int64_t r = 0; r < rows; ++r) {
+    ids[r] = r % 8 ? depth / 2 : r % 16 ? 0 : random() % depth;
+    for (int64_t u = 0; u < units; ++u) {
+      expected[ids[r] * units + u] += in[r * units + u] = Pick({-1, 0, 1});
+    }
+  }
   const Part part = {
-      Part::kIds, {ids.data(), Type::kInt32, -1}, rows, {{0, 1}}};
-  const cpu::Encoding encoding = {rows, 1, {part}};
-  std::vector<float> in(rows * units, 1), out(units);
+      Part::kIds, {ids.data(), Type::kInt32, -1}, rows, {{0, depth}}};
+  const cpu::Encoding encoding = {rows, depth, {part}};
+  const auto batch = [](int64_t) { return cpu::Batch{}; };
+  cpu::ProductJob job = {encoding, 1,           rows,    batch,  depth,
+                         units,    Type::kHalf, nullptr, nullptr};
+  for (const Type type : {Type::kHalf, Type::kDouble, Type::kFloat}) {
+    job.type = type;
+    REQUIRE(Run(job, true, 3, Pack(in, type), depth) == Pack(expected, type),
+            "skewed");
+  }
+  for (double& x : in) x = std::sin(random() % 1000);
+  std::vector<char> inexact = Pack(in, job.type), out(depth * units * 4);
+  job.in = inexact.data();
+  job.out = out.data();
   int scheduled = 0;
   cpu::Machine machine;
-  machine.threads = {8, [&](auto) { ++scheduled; }};
-  cpu::Differentiate(
-      machine, {encoding, 1, rows, [](int64_t) { return cpu::Batch{}; }, 1,
-                units, Type::kFloat, in.data(), out.data()});
-  REQUIRE(out == std::vector<float>(units, rows), "one column");
-  REQUIRE(scheduled == 3 * 7, "to count, to sort and to sum");
+  machine.threads = {4, [&](auto) { ++scheduled; }};
+  cpu::Differentiate(machine, job);
+  REQUIRE(scheduled == 3 * steps_on_every_thread, "skewed ids are shared out");
+  for (const int count : {1, 2, 8}) {
+    REQUIRE(Run(job, true, count, inexact, depth) == out, "the same bits");
+  }
 }
 
 }  // namespace
@@ -214,6 +233,7 @@ int main(int argc, char** argv) {
   const int cases = 1200 / (argc > 1 ? std::stoi(argv[1]) : 1);
   for (int i = 0; i < cases; ++i) CheckRandomCase(i);
   CheckEveryHalfIsReadExactly();
-  CheckOneColumnIsSharedAmongThreads();
+  CheckSkewedIds(3, 1);      // Spreads.
+  CheckSkewedIds(20000, 3);  // Counts, sorts and sums.
   printf("product: %d cases match the reference\n", cases);
 }

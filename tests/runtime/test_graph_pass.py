@@ -11,8 +11,10 @@ from tests.support import (
     assert_same,
     executed_ops,
     our_kernel,
+    python_command,
     run,
     run_python,
+    shell,
     with_edited_markers,
 )
 from tf_onehot import multi_hot, one_hot, one_hot_columns, ones
@@ -288,3 +290,29 @@ def test_accelerate_leaves_nothing_of_a_marked_stock_form(accelerated):
     executed = executed_ops(lambda x: one_hot(x, 3), tf.cast(IDS, tf.float32))
     assert "TfOnehot>OneHot" in executed
     assert not executed & {"Round", "SelectV2", "Minimum", "Less", "Cast"}
+
+
+def test_a_v1_loop_that_encodes_only_its_constants_ends():
+    script = """
+        import tensorflow as tf, tf_onehot
+        v1 = tf.compat.v1
+        v1.disable_control_flow_v2()
+        tf_onehot.accelerate(fuse=True)
+        for body in (
+            lambda x, w: tf_onehot.one_hot_columns(x, [200]),
+            lambda x, w: tf.one_hot(x, 200) @ w,
+        ):
+            with tf.Graph().as_default() as graph:
+                x = v1.placeholder(tf.int32, [1, 1], "x")
+                w = v1.placeholder(tf.float32, [200, 2], "w")
+                step = lambda i, _: (i + 1, body(x, w))
+                tf.reduce_sum(v1.while_loop(lambda i, _: i < 3, step, step(-1, 0))[1], name="sum")
+            saved = graph.as_graph_def()
+            wrapped = v1.wrap_function(lambda: tf.import_graph_def(saved, name=""), [])
+            function = wrapped.prune(["x:0", "w:0"], "sum:0")
+            args = tf.constant([[1]]), tf.ones([200, 2])
+            mapped = tf.data.Dataset.from_tensors(args).map(function)
+            print("sums", float(function(*args)), float(next(iter(mapped))), end=".")
+    """
+    output = shell(*python_command(script), timeout=120)
+    assert "sums 1.0 1.0.sums 2.0 2.0." in output
