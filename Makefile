@@ -42,7 +42,7 @@ bench: build $(VENV)/.bench
 	$(PY) -m benchmarks $(ARGS)
 
 bench-sweep: build $(VENV)/.bench
-	$(PY) -m benchmarks sweep
+	$(PY) -m benchmarks sweep fusion_sweep
 
 peers: $(VENV)/.build
 	$(PIP) --only-deps --no-build-isolation '.[peers]'

@@ -1,4 +1,4 @@
-"""Runs the named sections, or all but the sweep, with oneDNN on and then off.
+"""Runs the named sections, or all but the sweeps, with oneDNN on and then off.
 
 Writes JSON and the plot to build/bench. If TF_ENABLE_ONEDNN_OPTS is set, only that setting runs.
 """
@@ -12,14 +12,15 @@ import subprocess
 import sys
 from pathlib import Path
 
-SECTIONS = ["headline", "sceptic", "encoders", "memory", "served", "overheads", "sweep"]
+SWEEPS = ["sweep", "fusion_sweep"]
+SECTIONS = ["fusion", "headline", "sceptic", "encoders", "memory", "served", "overheads", *SWEEPS]
 OUTPUT = Path("build/bench")
 # With oneDNN on, TensorFlow's allocator keeps large buffers, which is stock at its best.
 SETTING = "TF_ENABLE_ONEDNN_OPTS"
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("sections", nargs="*", metavar="section", help=", ".join(SECTIONS))
-chosen = parser.parse_args().sections or [name for name in SECTIONS if name != "sweep"]
+chosen = parser.parse_args().sections or [name for name in SECTIONS if name not in SWEEPS]
 if unknown := set(chosen) - set(SECTIONS):
     parser.error(f"no such section: {', '.join(unknown)}")
 

@@ -1,4 +1,4 @@
-"""Encodes real flights, then trains a model of late arrival: with tf_onehot, and with stock."""
+"""Encodes real flights, then trains a model of late arrival three ways."""
 
 import argparse
 import os
@@ -71,13 +71,15 @@ def train(name: str, encode: Callable[..., keras.KerasTensor], flights: Flights)
     model = keras.Model(codes, keras.layers.Dense(1, "sigmoid")(hidden))
     model.compile(keras.optimizers.Adam(0.01), "binary_crossentropy", metrics=["auc"])
 
-    seconds = []
+    seconds, before = [], tf_onehot.kernel_runs()["TfOnehot>ProductGradient"]
     for _ in tqdm(range(EPOCHS), name, unit="epoch", leave=False):
         start = time.perf_counter()
         model.fit(flights.codes[seen], flights.late[seen], BATCH, shuffle=False, verbose=0)
         seconds.append(time.perf_counter() - start)
     _, auc = model.evaluate(flights.codes[held_out], flights.late[held_out], BATCH, verbose=0)
-    print(f"{name:28}held-out AUC {auc:.3f}, {np.median(seconds):.2f} s per epoch")
+    fused = tf_onehot.kernel_runs()["TfOnehot>ProductGradient"] - before
+    pace = f"{np.median(seconds):.2f} s per epoch"
+    print(f"{name:28}held-out AUC {auc:.3f}, {pace}, {fused} fused steps")
 
 
 def main() -> None:
@@ -95,6 +97,9 @@ def main() -> None:
     encode_all(flights)
     print("\nWill a flight arrive late?")
     train("stock Keras layers", stock_layers, flights)
+    tf_onehot.accelerate(fuse=True)
+    train("the same, accelerated", stock_layers, flights)
+    tf_onehot.accelerate(False)
     train("tf_onehot OneHotColumns", our_layer, flights)
 
 

@@ -5,13 +5,14 @@ import numpy as np
 import tensorflow as tf
 
 import tf_onehot
-from tf_onehot.layers import CategoryEncoding, OneHot, OneHotColumns
+from tf_onehot.layers import CategoryEncoding, OneHot, OneHotColumns, OneHotDense
 
 from . import reference
 
 IDS = np.array([[0, 2, 2], [-1, 4, 1], [3, 0, 0], [1, 1, 1]], np.int32)
 WEIGHTS = np.arange(12, dtype=np.float32).reshape(4, 3) / 4
 FLOAT_IDS = np.where(IDS == 3, 1.5, np.where(IDS == 4, np.nan, IDS)).astype(np.float32)
+KERNEL = np.arange(20, dtype=np.float32).reshape(10, 2)
 
 FROM_LAYERS = {
     "smooth": reference.one_hot(IDS, 4, 0.75, 0.125, axis=1),
@@ -20,6 +21,7 @@ FROM_LAYERS = {
     "count": reference.multi_hot(IDS, 4, counts=True),
     "weighted": reference.multi_hot(IDS, 4, counts=True, weights=WEIGHTS),
     "columns": reference.one_hot_columns(IDS, [2, 5, 3]),
+    "dense": reference.one_hot_columns(IDS, [2, 5, 3]) @ KERNEL,
 }
 FROM_FUNCTIONS = {
     "strict": reference.one_hot(IDS, 5),
@@ -40,6 +42,7 @@ FROM_FUNCTIONS = {
 
 def make_model():
     ids, weights = keras.Input([3], dtype="int32", name="ids"), keras.Input([3], name="weights")
+    rows = keras.initializers.Constant(KERNEL.tolist())
     outputs = {
         "smooth": OneHot(4, 0.75, 0.125, axis=1)(ids),
         "one_hot": CategoryEncoding(4, "one_hot")(ids),
@@ -47,6 +50,7 @@ def make_model():
         "count": CategoryEncoding(4, "count")(ids),
         "weighted": CategoryEncoding(4, "count")(ids, count_weights=weights),
         "columns": OneHotColumns([2, 5, 3])(ids),
+        "dense": OneHotDense([2, 5, 3], 2, kernel_initializer=rows)(ids),
     }
     return keras.Model([ids, weights], outputs)
 

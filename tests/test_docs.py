@@ -3,6 +3,7 @@
 import doctest
 import re
 
+import keras
 import pytest
 import tensorflow as tf
 
@@ -37,4 +38,4 @@ def test_pages(page, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("item", DOCUMENTED, ids=lambda item: item.__name__)
 def test_docstrings(item):
-    check(item.__doc__, item.__name__, {"tf_onehot": tf_onehot})
+    check(item.__doc__, item.__name__, {"keras": keras, "tf_onehot": tf_onehot})

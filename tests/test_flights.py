@@ -26,8 +26,9 @@ def test_columns_equal_scikit_learn_on_every_flight():
     assert_same(one_hot_columns(codes, depths, sparse=True).indices, np.int64(expected.nonzero()).T)
 
 
-def test_the_demo_runs_and_both_models_learn_the_same():
+def test_the_demo_runs_and_all_three_models_learn_the_same():
     output = shell(sys.executable, "-m", "examples.flights", "--every", 12)
     assert "Every batch equals" in output and output.count("flights/s") == 4
-    stock, ours = map(float, re.findall(r"AUC (\S+),", output))
-    assert ours == stock > 0.55
+    stock, accelerated, ours = map(float, re.findall(r"AUC (\S+),", output))
+    assert ours == accelerated == stock > 0.55
+    assert re.findall(r"(\d+) fused steps", output) == ["0", "18", "18"]

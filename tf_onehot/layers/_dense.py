@@ -18,8 +18,8 @@ from ._base import IdLayer, Shape, public
 class OneHotDense(IdLayer, keras.layers.Dense):
     """`OneHotColumns` and then `Dense`, as one layer that never makes the encoding.
 
-    In a graph on CPU, those two layers are fused anyway. This one also gains where they are
-    not: eagerly, under XLA, on a GPU, and in Serving, TFLite and ONNX.
+    In a graph on CPU, those two layers are fused if the encoding is wide. This one also gains
+    where they are not: eagerly, under XLA, on a GPU, and in Serving, TFLite and ONNX.
 
     >>> rows = keras.initializers.Constant([[1], [2], [10], [20], [30]])
     >>> layer = tf_onehot.layers.OneHotDense([2, 3], 1, kernel_initializer=rows)

@@ -1,0 +1,143 @@
+"""An encoding times a matrix, with its gradient: against stock, and against the experts' ways."""
+
+import importlib.util
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+import tf_onehot
+from tf_onehot._ops.product import columns_product
+
+from .fusion_cases import Table, check_close, fusion, products, tables, with_gradient
+from .memory import peak_growth
+from .timing import MB, Call, print_table, race, report
+
+STEPS = 16
+
+
+def _embedding_bag(table: Table) -> Call:
+    import torch
+
+    rng = np.random.default_rng(1)
+    matrix = torch.tensor(rng.normal(size=(sum(table.depths), table.units)), dtype=torch.float32)
+    upstream = torch.tensor(rng.normal(size=(len(table.ids), table.units)), dtype=torch.float32)
+    bag = torch.nn.EmbeddingBag.from_pretrained(matrix, freeze=False, mode="sum")
+    ids = torch.tensor(table.ids + table.starts, dtype=torch.int64)
+
+    def step() -> list[Any]:
+        result = bag(ids)
+        return [result.detach(), *torch.autograd.grad(result, bag.weight, upstream)]
+
+    return step
+
+
+def _steps(table: Table) -> dict[str, float]:
+    ways = products(table)
+
+    def layer(ids: tf.Tensor, matrix: tf.Tensor) -> tf.Tensor:
+        return columns_product(ids, table.depths, None, tf.convert_to_tensor(matrix))
+
+    with fusion(ours=False):
+        calls: dict[str, Call] = {
+            "stock": with_gradient(ways["stock"], table),
+            "unfused": with_gradient(ways["ours"], table),
+        }
+    with fusion(stock=True):
+        calls["fused"] = with_gradient(ways["ours"], table)
+        calls["stock, fused"] = with_gradient(ways["stock"], table)
+    calls |= {name: with_gradient(ways[name], table) for name in ("Embedding", "sparse=True")}
+    if importlib.util.find_spec("torch"):
+        calls["EmbeddingBag"] = _embedding_bag(table)
+    calls["stock, XLA"] = with_gradient(ways["stock"], table, jit_compile=True)
+    calls["OneHotDense, XLA"] = with_gradient(layer, table, jit_compile=True)
+    check_close(calls, "stock")
+    return {name: time / 1000 for name, time in race(calls, rounds=7).items()}
+
+
+def _first_layers(table: Table) -> dict[str, Callable[[Any], Any]]:
+    """Each takes the ids, and has the same weights in the same order."""
+    depths, layers, ours = table.depths, keras.layers, tf_onehot.layers
+
+    def stock(ids: Any) -> Any:
+        hot = [layers.CategoryEncoding(n, "one_hot")(ids[:, i]) for i, n in enumerate(depths)]
+        return layers.Dense(table.units, use_bias=False)(layers.Concatenate()(hot))
+
+    def columns(sparse: bool) -> Callable[[Any], Any]:
+        encode = ours.OneHotColumns(depths, sparse=sparse)
+        return lambda ids: layers.Dense(table.units, use_bias=False)(encode(ids))
+
+    embedding = layers.Embedding(sum(depths), table.units)
+    return {
+        "stock": stock,
+        "fused": columns(False),
+        "stock, fused": stock,
+        "OneHotDense": ours.OneHotDense(depths, table.units, use_bias=False),
+        "Embedding": lambda ids: keras.ops.sum(embedding(ids + table.starts), axis=1),
+        "sparse=True": columns(True),
+    }
+
+
+def _fits(table: Table) -> dict[str, float]:
+    labels = (table.ids[:, :1] % 2).astype(np.float32)
+    data = tf.data.Dataset.from_tensors((table.ids, labels)).repeat(STEPS)
+    calls, results = {}, {}
+    for name, first in _first_layers(table).items():
+        ids = keras.Input([len(table.depths)], dtype="int32")
+        model = keras.Model(ids, keras.layers.Dense(1, "sigmoid")(keras.ops.relu(first(ids))))
+        rng = np.random.default_rng(0)
+        model.set_weights([rng.normal(0, 0.1, w.shape) for w in model.weights])
+        model.compile("adam", "binary_crossentropy")
+        calls[name] = lambda model=model: model.fit(data, shuffle=False, verbose=0)
+        with fusion(stock=name == "stock, fused"):
+            results[name] = [model.predict_on_batch(table.ids), calls[name]().history["loss"]]
+    for name in ("Embedding", "sparse=True"):  # Adam takes another step for a sparse gradient.
+        results[name][1] = results["stock"][1]
+    check_close({name: result.copy for name, result in results.items()}, "stock")
+    return {name: time / 1000 for name, time in race(calls, rounds=3, burst=0.2).items()}
+
+
+def _scale() -> dict[str, float]:
+    """Trains on a batch whose encoding would take 262 GB."""
+    table = Table.random(65536, [10**6], 16)
+    step = with_gradient(products(table)["ours"], table)
+    needed = sum(x.numpy().nbytes for x in step()) / MB
+    growth, time = peak_growth(step), race({"step": step}, rounds=3)["step"] / 1000
+    return {"result and gradient, MB": needed, "peak growth, MB": growth, "ms": time}
+
+
+def _print(title: str, results: dict[str, dict[str, float]]) -> None:
+    rows = [[name, *times.values()] for name, times in results.items()]
+    print_table(title, ["case", *next(iter(results.values()))], rows)
+
+
+def run() -> dict[str, Any]:
+    cases = tables()
+    steps = {name: _steps(table) for name, table in cases.items()}
+    _print("Milliseconds for the product and the matrix's gradient", steps)
+    fits = {name: _fits(table) for name, table in cases.items()}
+    _print(f"Milliseconds for {STEPS} steps of Keras's fit, with Adam", fits)
+    scale = {"65,536 ids at depth 1,000,000, 16 units": _scale()}
+    _print("Memory", scale)
+    print()
+    for kind, results, name, way, stock, target in (
+        ("step", steps, "flights", "fused", "stock", 15),
+        ("step", steps, "clicks", "fused", "stock", 30),
+        ("step", steps, "vocabulary", "fused", "stock", 25),
+        ("step", steps, "flights", "OneHotDense, XLA", "stock, XLA", 5),
+        *(
+            ("fit", fits, name, way, "stock", target)
+            for name, target in (("flights", 8), ("clicks", 12))
+            for way in ("fused", "stock, fused", "OneHotDense")
+        ),
+    ):
+        gain = results[name][stock] / results[name][way]
+        report(f"{kind} on {name}, {way}, at least {target}× {stock}", gain, gain >= target)
+    for kind, results in (("step", steps), ("fit", fits)):
+        for name, times in results.items():
+            rivals = times.keys() & {"Embedding", "sparse=True", "EmbeddingBag"}
+            lead = min(times[rival] for rival in rivals) / times["fused"]
+            report(f"{kind} on {name} leads the experts' ways", lead, lead >= 1)
+    return {"steps": steps, "fits": fits, "scale": scale}
