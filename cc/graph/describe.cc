@@ -16,7 +16,7 @@ using tf::Node;
 constexpr int kMostNesting = 200;
 constexpr size_t kMostSteps = 20000;
 // The size assumed for a bag whose own is unknown.
-constexpr int kUsualBag = 8;
+constexpr int kUsualBag = 32;
 // A bag's ids must be checked for repeats, so each costs as much as two others.
 constexpr int kEntriesPerBagId = 2;
 
@@ -193,13 +193,12 @@ bool Describer::SeeThrough(const Node& node, Description* made) {
     return IsFloat(dtype) && !Attr<bool>(node, "Truncate");
   }
   if (op == "Transpose") {
-    // `tensordot` leaves one that moves nothing.
+    // `tensordot` leaves one that moves nothing. Grappler too would drop it
+    // without checking the rank.
     const auto order = facts_.Integers(InputOf(node, 1), 1);
     int64_t next = 0;
-    const bool stays =
-        order && absl::c_all_of(*order, [&](int64_t i) { return i == next++; });
-    made->steps.push_back(Step("rank", {next}));
-    return stays;
+    return order &&
+           absl::c_all_of(*order, [&](int64_t i) { return i == next++; });
   }
   if (op == "ExpandDims") {
     const std::optional<int64_t> axis = facts_.Integer(InputOf(node, 1));

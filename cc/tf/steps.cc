@@ -38,7 +38,6 @@ class Interpreter {
         {"dense", {&Interpreter::Dense, 0, 0, 0}},
         {"scale", {&Interpreter::Scale, 0, 0, 1}},
         {"move", {&Interpreter::Move, 1, 1, 1}},
-        {"rank", {&Interpreter::Rank, 1, 1, 1}},
         {"cast", {&Interpreter::Cast, 1, 1, 1}},
         {"reshape", {&Interpreter::Reshape, 0, 0, 1}},
         {"expand", {&Interpreter::Expand, 1, 1, 1}},
@@ -210,14 +209,6 @@ class Interpreter {
       part.on = LoadFloat(on.data(), ToType(on.dtype()), 0);
     }
     return absl::OkStatus();
-  }
-
-  absl::Status Rank(const Numbers& n) {
-    const Dims& dims = stack_.back().dims;
-    if (n[0] == static_cast<int64_t>(dims.size())) return absl::OkStatus();
-    return Invalid("a transpose of ", n[0],
-                   " axes cannot take an encoding of shape [",
-                   absl::StrJoin(dims, ","), "]");
   }
 
   // Moves the last axis to another place.

@@ -11,9 +11,6 @@
 //   dense                                    floats             themselves
 //   scale                                    a float            `on_value`
 //   move AXIS                                                   its `axis`
-//   rank RANK                                                   a Transpose
-//   that
-//                                                               moves nothing
 //   cast TYPE                                                   Cast
 //   reshape                                  a shape            Reshape
 //   expand AXIS                                                 ExpandDims

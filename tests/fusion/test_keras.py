@@ -75,9 +75,9 @@ def use(model, rows=22, batch=8):
 
 def check(name, error=1e-5, replicas=1, **options):
     with fusion(ours=False):
-        expected = use(make_model(name, 200, **options))
+        expected = use(make_model(name, 1000, **options))
     with fusion(stock=name in STOCK), watching() as (ran, left):
-        actual = use(make_model(name, 200, **options))
+        actual = use(make_model(name, 1000, **options))
     assert (ran["Product"], ran["ProductGradient"], left) == (9 * replicas, 3 * replicas, set())
     for got, wanted in zip(actual, expected, strict=True):
         np.testing.assert_allclose(got, wanted, atol=error)

@@ -23,7 +23,7 @@ def weighted(x, **options):
 
 
 def bincount(x, **options):
-    return tf.math.bincount(tf.abs(x), minlength=200, maxlength=200, axis=-1, **options)
+    return tf.math.bincount(tf.abs(x), minlength=800, maxlength=800, axis=-1, **options)
 
 
 def join(*parts):
@@ -49,8 +49,8 @@ FUSED = {
     "marks": lambda x, d: multi_hot(x, 200),
     "counts": lambda x, d: multi_hot(x, 200, counts=True, ignore_index=0),
     "weights": lambda x, d: weighted(x),
-    "ragged": lambda x, d: multi_hot(as_ragged(x), 200, counts=True),
-    "sparse ids": lambda x, d: multi_hot(tf.sparse.from_dense(x), 200),
+    "ragged": lambda x, d: multi_hot(as_ragged(x), 800, counts=True),
+    "sparse ids": lambda x, d: multi_hot(tf.sparse.from_dense(x), 800),
     "raw op": lambda x, d: tf_onehot.raw_ops.tf_onehot_one_hot_columns(x, [70, 80]),
     "bools, cast": lambda x, d: tf.cast(hot(x, dtype=tf.bool), tf.float32),
     "int64 counts, cast": lambda x, d: tf.cast(
@@ -96,6 +96,7 @@ LEFT_ALONE = {
     "depth at run time": lambda x, d: one_hot(x[:, 0], 200 + 0 * tf.size(x)),
     "narrow": lambda x, d: one_hot_columns(x, [3, 4]),
     "full bags": lambda x, d: multi_hot(tf.tile(x, [1, 50]), 200),
+    "ragged bags, which may be full": lambda x, d: multi_hot(as_ragged(x), 200),
     "mostly dense": lambda x, d: join(hot(x), tf.tile(d, [1, 50])),
     "weights, truncated": lambda x, d: tf.cast(tf.cast(weighted(x), tf.int32), tf.float32),
     "weights, as integers": lambda x, d: tf.cast(
@@ -309,7 +310,6 @@ MISTAKES = {
     "reshape with a rest": lambda x, w: plain(tf.reshape(hot(x), [-1, 7]), w[:7]),
     "concat": lambda x, w: plain(join(one_hot(x[:, 0], 100), one_hot(x[0], 100)), w),
     "concat of as many rows": lambda x, w: join(one_hot(x, 100), one_hot(tf.transpose(x), 100)) @ w,
-    "transpose": lambda x, w: tf.transpose(hot(x), [0, 1, 2]) @ w,
     "squeeze": lambda x, w: plain(tf.squeeze(one_hot(x, 200), 1), w),
     "columns": lambda x, w: plain(one_hot_columns(x, [50, 50, 100]), w),
     "strict": lambda x, w: plain(hot(x, strict=True), w),
@@ -317,7 +317,7 @@ MISTAKES = {
         tf.math.bincount(tf.reshape(x, [-1, 2]), None, 200, 200, tf.float32, axis=-1), w
     ),
     "bincount's weights": lambda x, w: plain(
-        tf.raw_ops.DenseBincount(input=tf.abs(x), size=200, weights=w), w
+        tf.raw_ops.DenseBincount(input=tf.abs(x), size=800, weights=w), tf.tile(w, [4, 1])
     ),
 }
 
