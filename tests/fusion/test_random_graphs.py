@@ -73,7 +73,7 @@ def grow(random, ids, dense, dtype, lead, budget):
     if not lead:
         bounds = {"minlength": depth, "maxlength": depth, "axis": -1}
         leaves += [
-            lambda: (multi_hot(as_bags(x), 240, counts=True, **options), True),
+            lambda: (multi_hot(as_bags(x), 1600, counts=True, **options), True),
             lambda: (with_width(tf.cast(tf.math.bincount(abs(x), **bounds), dtype), depth), True),
         ]
     return random.choice(
