@@ -55,6 +55,19 @@ TF_ONEHOT_INLINE uint32_t ToClass(Id id, int32_t ignored) {
   return result | (0u - (result == static_cast<uint32_t>(ignored)));
 }
 
+// Whether `id` is that number, which need not be a class.
+template <typename Id>
+bool Equals(Id id, int64_t value) {
+  if constexpr (std::is_integral_v<Id>) {
+    return static_cast<int64_t>(id) == value;
+  } else {
+    const double x = static_cast<Arithmetic<Id>>(id);
+    if (IsNegligible(static_cast<Arithmetic<Id>>(id))) return value == 0;
+    return x == static_cast<double>(value) && x < 0x1p63 &&
+           static_cast<int64_t>(x) == value;
+  }
+}
+
 // Calls `fn` with the ids as a typed pointer.
 template <typename Fn>
 TF_ONEHOT_INLINE auto WithIds(const Ids& ids, Fn fn) {

@@ -4,12 +4,10 @@
 
 #include <cstdint>
 
+#include "cc/base/vectors.h"
 #include "cc/product/encoding.h"
 
 namespace tf_onehot::cpu {
-
-// The widest vectors that this processor has: 16, 32 or 64 bytes.
-int BestVectorBytes();
 
 // Both matrices are row-major, `units` wide and of a float type: double if
 // `Sum` is, and otherwise any narrower one.

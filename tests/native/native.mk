@@ -4,7 +4,7 @@ include cc/flags.mk
 
 NVCC ?= nvcc
 NATIVE := build/native
-NATIVE_HEADERS := $(shell find cc -name '*.h' -o -name '*.cuh') tests/native/cases.h
+NATIVE_HEADERS := $(shell find cc -name '*.h' -o -name '*.cuh') $(wildcard tests/native/*.h)
 NATIVE_FLAGS := $(COMMON_FLAGS) -pthread -Wall -Wextra -Werror
 CPU_BASE := cc/base/parallel.cc cc/base/simd.cc
 
@@ -26,6 +26,9 @@ $(NATIVE)/sparse_test.%: tests/native/sparse_test.cc $(wildcard cc/sparse/*.cc) 
 	$(BUILD_NATIVE)
 
 $(NATIVE)/product_test.%: tests/native/product_test.cc $(wildcard cc/product/*.cc) cc/base/buffer_cache.cc $(CPU_BASE) $(NATIVE)/cases.o
+	$(BUILD_NATIVE)
+
+$(NATIVE)/loss_test.%: tests/native/loss_test.cc $(wildcard cc/loss/*.cc) $(CPU_BASE) $(NATIVE)/cases.o
 	$(BUILD_NATIVE)
 
 $(NATIVE)/cuda_host_test.%: tests/native/cuda_host_test.cc $(NATIVE)/cases.o

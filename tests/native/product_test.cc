@@ -3,24 +3,16 @@
 
 #include <cmath>
 #include <deque>
-#include <random>
 #include <thread>
 #include <vector>
 
 #include "tests/native/cases.h"
+#include "tests/native/floats.h"
 
 namespace tf_onehot::test {
 namespace {
 
 using cpu::Part;
-using Cells = std::vector<double>;
-
-std::mt19937_64 random(0);  // Hides the C function.
-
-template <typename T>
-T Pick(std::initializer_list<T> options) {
-  return options.begin()[random() % options.size()];
-}
 
 // An encoding, its cells, and the memory that it points to.
 struct Sample {
@@ -83,15 +75,6 @@ struct Sample {
     encoding.Append({rows, width, {part}});
   }
 };
-
-std::vector<char> Pack(const Cells& values, Type type) {
-  std::vector<char> bytes(values.size() * SizeOf(type));
-  for (size_t i = 0; i < values.size(); ++i) {
-    const Value value = ToValue(values[i], type);
-    memcpy(&bytes[i * SizeOf(type)], &value, SizeOf(type));
-  }
-  return bytes;
-}
 
 std::vector<char> Run(cpu::ProductJob job, bool gradient, int count,
                       const std::vector<char>& in, int64_t out_rows) {

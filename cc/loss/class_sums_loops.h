@@ -1,0 +1,130 @@
+// The loops of class_sums.h, for one strip. targets.h includes this once for
+// each instruction set, so it has no guard. A vector lies along one position's
+// classes if they are last, and otherwise across one class's positions.
+
+template <typename In>
+class Loops {
+ public:
+  // Without `upstream`, adds to the doubles at `out`, which are [3, classes].
+  // With it, writes the strip's part of the gradient at `out`.
+  static void Run(const ClassSumsJob& job, const Strip& strip, int64_t sample,
+                  const void* upstream, void* out) {
+    if (upstream == nullptr) {
+      double* const sums = static_cast<double*>(out);
+      (job.inner > 1 ? AddAcross : AddAlong)(job, strip, sums);
+      bool is_bad = false;
+      for (int i = 0; i < strip.count; ++i)
+        is_bad |= strip.labels[i] == Strip::kBad;
+      if (is_bad) sums[job.classes] = NAN;
+      return;
+    }
+    const Real* const for_sums =
+        static_cast<const Real*>(upstream) + sample * job.classes;
+    (job.inner > 1 ? SpreadAcross : SpreadAlong)(
+        job, strip, for_sums, for_sums + job.samples * job.classes,
+        static_cast<In*>(out) + strip.offset);
+  }
+
+ private:
+  using M = MathFor<In>;
+  using Real = typename M::Real;
+  using Vector = typename M::Vector;
+  using Ints = typename M::Ints;
+  using Int = typename M::Int;
+  static constexpr int kLanes = M::kLanes;
+  // Rows that are summed before the sums are carried in doubles.
+  static constexpr int kRun = 64;
+
+  struct Sums {
+    Vector of[3];
+
+    TF_ONEHOT_INLINE void Add(Vector x, Ints labels, Ints classes) {
+      of[0] += labels != Strip::kIgnored ? x : Vector{};
+      of[1] += labels == classes ? x : Vector{};
+      of[2] += labels == classes ? M::All(1) : Vector{};
+    }
+  };
+
+  static void AddAlong(const ClassSumsJob& job, const Strip& strip,
+                       double* out) {
+    const In* const all = static_cast<const In*>(job.predictions);
+    const In *const x = all + strip.offset, *const end = all + job.size();
+    const int64_t classes = job.classes;
+    for (int first = 0; first < strip.count; first += kRun) {
+      const int last = std::min(strip.count, first + kRun);
+      for (int64_t c = 0; c < classes; c += kLanes) {
+        const Ints lanes = M::LaneNumbers() + static_cast<Int>(c);
+        Sums sums = {};
+        for (int i = first; i < last; ++i) {
+          M::Fetch(x, (i + kRun) * classes + c);
+          sums.Add(M::Read(x + i * classes + c, end), Ints{} + strip.labels[i],
+                   lanes);
+        }
+        const int count = std::min<int64_t>(kLanes, classes - c);
+#pragma GCC unroll 3
+        for (int kind = 0; kind < 3; ++kind) {
+          Real parts[kLanes];
+          M::Write(sums.of[kind], parts);
+          for (int i = 0; i < count; ++i)
+            out[kind * classes + c + i] += parts[i];
+        }
+      }
+    }
+  }
+
+  static void AddAcross(const ClassSumsJob& job, const Strip& strip,
+                        double* out) {
+    const In* const all = static_cast<const In*>(job.predictions);
+    const In* const end = all + job.size();
+    for (Int c = 0; c < job.classes; ++c) {
+      const In* const x = all + strip.offset + c * job.inner;
+      Sums sums = {};
+      for (int i = 0; i < strip.count; i += kLanes) {
+        M::Fetch(x, job.inner + i);
+        sums.Add(M::Read(x + i, end), M::Labels(strip, i), Ints{} + c);
+      }
+#pragma GCC unroll 3
+      for (int kind = 0; kind < 3; ++kind) {
+        out[kind * job.classes + c] +=
+            M::Sum(__builtin_convertvector(sums.of[kind], typename M::Doubles));
+      }
+    }
+  }
+
+  static TF_ONEHOT_INLINE Vector Slope(Vector for_sum, Vector for_hit,
+                                       Ints labels, Ints classes) {
+    const Vector slope = labels == classes ? for_sum + for_hit : for_sum;
+    return labels != Strip::kIgnored ? slope : Vector{};
+  }
+
+  // A row may spill into the next, which is written later.
+  static void SpreadAlong(const ClassSumsJob& job, const Strip& strip,
+                          const Real* for_sums, const Real* for_hits, In* out) {
+    const int64_t classes = job.classes;
+    const In* const stop = out + strip.count * classes;
+    const Real* const end =
+        for_hits + (job.samples + 1) * classes;  // Within the counts' part.
+    for (int i = 0, count = strip.count; i < count; ++i, out += classes) {
+      const Ints label = Ints{} + strip.labels[i];
+      for (int64_t c = 0; c < classes; c += kLanes) {
+        M::Write(Slope(M::Read(for_sums + c, end), M::Read(for_hits + c, end),
+                       label, M::LaneNumbers() + static_cast<Int>(c)),
+                 out + c, stop);
+      }
+    }
+  }
+
+  static void SpreadAcross(const ClassSumsJob& job, const Strip& strip,
+                           const Real* for_sums, const Real* for_hits,
+                           In* out) {
+    const int count = strip.count;
+    for (Int c = 0; c < job.classes; ++c) {
+      const Vector for_sum = M::All(for_sums[c]), for_hit = M::All(for_hits[c]);
+      In* const to = out + c * job.inner;
+      for (int i = 0; i < count; i += kLanes) {
+        M::Write(Slope(for_sum, for_hit, M::Labels(strip, i), Ints{} + c),
+                 to + i, to + count);
+      }
+    }
+  }
+};

@@ -1,0 +1,329 @@
+// The loops of cross_entropy.h, for one strip. targets.h
+// includes this once for each instruction set, so it has no guard.
+//
+// There are four ways to fill a vector:
+//
+// - Along: the classes are last. Each position's row is read twice, the second
+//   time from the cache, while the next row is fetched.
+// - Across: the classes are not last, so the positions lie side by side.
+// - Turned: the classes are last, but too few to be worth adding up a vector's
+//   lanes for each row. A tile of rows is transposed, and then read across.
+// - Flat: the gradient of such rows, which needs no sums. A vector holds
+//   whatever comes next in memory, through as many rows as that takes.
+
+template <typename In>
+class Loops {
+ public:
+  // Gives the losses if there is no `upstream`, and otherwise the gradient.
+  static void Run(const CrossEntropyJob& job, const Strip& strip,
+                  const void* upstream, void* out) {
+    Loops loops(job, strip);
+    if (upstream == nullptr)
+      return loops.Losses(static_cast<Real*>(out) + strip.first);
+    loops.Gradient(static_cast<const Real*>(upstream) + strip.first,
+                   static_cast<In*>(out) + strip.offset);
+  }
+
+ private:
+  using M = MathFor<In>;
+  using Real = typename M::Real;
+  using Vector = typename M::Vector;
+  using Ints = typename M::Ints;
+  using Int = typename M::Int;
+  using Doubles = typename M::Doubles;
+  static constexpr int kLanes = M::kLanes, kStrip = Strip::kMost;
+  static constexpr int32_t kIgnored = Strip::kIgnored;
+
+  static constexpr int kTileRows = 2 * kLanes;
+  // Turning was faster for the losses up to about this many classes.
+  static constexpr int kMostTurned = 6 * kLanes;
+  // Up to this many, a gradient along the rows would leave many lanes idle.
+  static constexpr int kMostFlat = kBytes == 16 ? kLanes / 2 : 3 * kLanes;
+  // Classes read across at once. Planes that lie a power of two apart compete
+  // for the same lines of a cache, which has at least this many ways.
+  static constexpr int kPlanes = 8;
+  // Vectors of a row that are summed before the sum is carried.
+  static constexpr int kRun = 16;
+
+  Loops(const CrossEntropyJob& job, const Strip& strip)
+      : job_(job),
+        strip_(strip),
+        classes_(job.classes),
+        count_(strip.count),
+        logits_(static_cast<const In*>(job.predictions) + strip.offset),
+        end_(static_cast<const In*>(job.predictions) + job.size()) {
+    // The lanes that fill the last tile are worked on, but never written out.
+    for (int i = count_; i % kTileRows != 0; ++i) {
+      weight_[i] = peak_[i] = total_[i] = on_[i] = off_[i] = 0;
+    }
+    const int32_t* const labels = strip.labels;
+    for (int i = 0; i < count_; ++i)
+      weight_[i] = labels[i] == Strip::kBad ? NAN : 1;
+    const Real* const weights = static_cast<const Real*>(job.class_weights);
+    for (int i = 0; i < count_ && job.weighted_classes > 0; ++i) {
+      if (labels[i] >= 0 && labels[i] < job.weighted_classes)
+        weight_[i] = weights[labels[i]];
+    }
+  }
+
+  void Losses(Real* out) {
+    if (job_.inner > 1) {
+      SumAcross(logits_, end_, job_.inner, 0, count_, logits_ + count_);
+    } else if (classes_ <= kMostTurned) {
+      Tiles tiles;
+      for (int i = 0; i < count_; i += kTileRows) {
+        const Real* const tile = Turn(i, tiles);
+        SumAcross(tile, tile + classes_ * kTileRows, kTileRows, i, kTileRows,
+                  logits_ + std::min(i + kTileRows, count_) * classes_);
+      }
+    } else {
+      for (int i = 0; i < count_; ++i) SumAlong(i);
+    }
+
+    const int64_t step = job_.inner > 1 ? 1 : classes_, inner = job_.inner;
+    for (int i = 0; i < count_; ++i) {
+      on_[i] = static_cast<Real>(
+          logits_[i * step + std::max(strip_.labels[i], 0) * inner]);
+    }
+    const Real soft = job_.smoothing, hard = 1 - job_.smoothing;
+    Real* const peaks = static_cast<Real*>(job_.peaks) + strip_.first;
+    Real* const totals = static_cast<Real*>(job_.totals) + strip_.first;
+    for (int i = 0; i < count_; i += kLanes) {
+      const Vector peak = M::Read(peak_ + i), total = M::Read(total_ + i);
+      Vector loss = M::Log(total) - hard * (M::Read(on_ + i) - peak);
+      if (soft != 0) loss -= soft * M::Read(off_ + i);  // That may be infinite.
+      const Ints kept = M::Labels(strip_, i) != kIgnored;
+      M::Write(kept ? loss * M::Read(weight_ + i) : Vector{}, out + i,
+               out + count_);
+      M::Write(kept ? peak : Vector{}, peaks + i, peaks + count_);
+      M::Write(kept ? total : M::All(classes_), totals + i, totals + count_);
+    }
+  }
+
+  void SumAlong(int i) {
+    peak_[i] = total_[i] = off_[i] = 0;
+    if (strip_.labels[i] == kIgnored) return;
+    const int64_t classes = classes_, whole = classes / kLanes * kLanes;
+    const In* const row = logits_ + i * classes;
+
+    // The last vector overlaps the one before it.
+    const Vector last = M::Read(row + classes - kLanes);
+    Vector even = last, odd = M::Read(row + whole - kLanes);
+    for (int64_t c = 0; c + kLanes < whole; c += 2 * kLanes) {
+      even = M::Larger(M::Read(row + c), even);
+      odd = M::Larger(M::Read(row + c + kLanes), odd);
+    }
+    even = M::Larger(even, odd);
+    Real peak = even[0];
+    for (int lane = 1; lane < kLanes; ++lane)
+      peak = even[lane] > peak ? even[lane] : peak;
+
+    const Real share = Real{1} / classes;
+    const Ints is_new =
+        M::LaneNumbers() >= static_cast<Int>(kLanes - (classes - whole));
+    Vector total = is_new ? M::Exp(last - peak) : Vector{};
+    Vector mean = is_new ? (last - peak) * share : Vector{};
+    Doubles totals = {}, means = {};
+    for (int64_t c = 0; c < whole; total = mean = Vector{}) {
+      for (const int64_t stop = std::min(whole, c + kRun * kLanes); c < stop;
+           c += kLanes) {
+        M::Fetch(row, classes + c);
+        const Vector gap = M::Read(row + c) - peak;
+        total += M::Exp(gap);
+        mean += gap * share;
+      }
+      totals += __builtin_convertvector(total, Doubles);
+      means += __builtin_convertvector(mean, Doubles);
+    }
+    peak_[i] = peak;
+    total_[i] = M::Sum(totals);
+    off_[i] = M::Sum(means);
+  }
+
+  // For the strip's positions [at, at + count), whose logits begin at `x`.
+  // Meanwhile it fetches as many from `next`.
+  template <typename T>
+  TF_ONEHOT_INLINE void SumAcross(const T* x, const T* end, int64_t stride,
+                                  int at, int count, const In* next) {
+    const int64_t classes = classes_;
+    for (int64_t first = 0; first < classes; first += kPlanes) {
+      const int64_t last = std::min(classes, first + kPlanes);
+      for (int i = 0; i < count; i += kLanes) {
+        Vector peak =
+            first == 0 ? M::All(-M::kInfinity) : M::Read(peak_ + at + i);
+        for (int64_t c = first; c < last; ++c) {
+          peak = M::Larger(M::Read(x + c * stride + i, end), peak);
+        }
+        M::Write(peak, peak_ + at + i);
+      }
+    }
+    const Real share = Real{1} / classes;
+    Doubles carried[kStrip / kLanes][2];
+    for (int64_t first = 0; first < classes; first += kPlanes) {
+      const int64_t last = std::min(classes, first + kPlanes);
+      for (int i = 0; i < count; i += kLanes) {
+        const Vector peak = M::Read(peak_ + at + i);
+        Vector total = {}, mean = {};
+        for (int64_t c = first; c < last; ++c) {
+          M::Fetch(next, c * stride + i);
+          const Vector gap = M::Read(x + c * stride + i, end) - peak;
+          total += M::Exp(gap);
+          mean += gap * share;
+        }
+        if (classes > kPlanes) {
+          auto& [totals, means] = carried[i / kLanes];
+          if (first == 0) totals = means = Doubles{};
+          totals += __builtin_convertvector(total, Doubles);
+          means += __builtin_convertvector(mean, Doubles);
+          if (last < classes) continue;
+          total = __builtin_convertvector(totals, Vector);
+          mean = __builtin_convertvector(means, Vector);
+        }
+        M::Write(total, total_ + at + i);
+        M::Write(mean, off_ + at + i);
+      }
+    }
+  }
+
+  void Gradient(const Real* upstream, In* out) {
+    const Real* const peaks =
+        static_cast<const Real*>(job_.peaks) + strip_.first;
+    const Real* const totals =
+        static_cast<const Real*>(job_.totals) + strip_.first;
+    const Real off = job_.smoothing / classes_;
+    const Real on = 1 - job_.smoothing + job_.smoothing / classes_;
+    for (int i = 0; i < count_; ++i) {
+      const Real scale = upstream[i] * weight_[i];
+      peak_[i] = peaks[i];
+      weight_[i] = scale / totals[i];
+      on_[i] = scale * on;
+      off_[i] = scale * off;
+    }
+
+    if (job_.inner > 1) return SlopesAcross(out);
+    if (classes_ <= kMostFlat) return SlopesFlat(out);
+    for (int i = 0; i < count_; ++i)
+      SlopesAlong(i, out + i * classes_, out + count_ * classes_);
+  }
+
+  // May spill into the next row, which is written later, but not past `stop`.
+  TF_ONEHOT_INLINE void SlopesAlong(int i, In* out, const In* stop) const {
+    const int64_t classes = classes_;
+    if (strip_.labels[i] == kIgnored) {
+      for (int64_t c = 0; c < classes; c += kLanes)
+        M::Write(Vector{}, out + c, stop);
+      return;
+    }
+    const In *const row = logits_ + i * classes, *const end = end_;
+    const Vector on = M::All(on_[i]), off = M::All(off_[i]);
+    const Real peak = peak_[i], weight = weight_[i];
+    auto ahead =
+        reinterpret_cast<typename M::Bits>(strip_.labels[i] - M::LaneNumbers());
+    for (int64_t c = 0; c < classes; c += kLanes, ahead -= kLanes) {
+      const Vector power = M::Exp(M::Read(row + c, end) - peak);
+      M::Write(power * weight - (ahead == 0 ? on : off), out + c, stop);
+    }
+  }
+
+  // The numbers of `kLanes` positions.
+  struct Group {
+    Ints labels;
+    Vector peak, weight, on, off;
+
+    TF_ONEHOT_INLINE Vector Slope(Vector x, Ints classes) const {
+      const Vector slope =
+          M::Exp(x - peak) * weight - (labels == classes ? on : off);
+      return labels != kIgnored ? slope : Vector{};
+    }
+  };
+
+  TF_ONEHOT_INLINE Group GroupAt(int i) const {
+    return {M::Labels(strip_, i), M::Read(peak_ + i), M::Read(weight_ + i),
+            M::Read(on_ + i), M::Read(off_ + i)};
+  }
+
+  void SlopesAcross(In* out) const {
+    const int64_t stride = job_.inner;
+    const int count = count_;
+    const In *from = logits_, *const end = end_;
+    for (Int c = 0; c < classes_; ++c) {
+      for (int i = 0; i < count; i += kLanes) {
+        M::Fetch(from, c * stride + stride + i);
+        const Vector slope =
+            GroupAt(i).Slope(M::Read(from + c * stride + i, end), Ints{} + c);
+        M::Write(slope, out + c * stride + i, out + c * stride + count);
+      }
+    }
+  }
+
+  // A group's rows fill `classes` vectors. Each lane takes its own row's
+  // numbers.
+  void SlopesFlat(In* out) const {
+    const int classes = classes_;
+    Ints rows[kMostFlat], columns[kMostFlat];
+    for (int row = 0, i = 0; row < kLanes; ++row) {
+      for (int c = 0; c < classes; ++c, ++i) {
+        rows[i / kLanes][i % kLanes] = row;
+        columns[i / kLanes][i % kLanes] = c;
+      }
+    }
+    const In *const x = logits_, *const end = end_;
+    for (int i = 0, at = 0, size = count_ * classes; at < size; i += kLanes) {
+      const Group all = GroupAt(i);
+      for (int v = 0; v < classes && at < size; ++v, at += kLanes) {
+        const Ints row = rows[v];
+        const Group own = {M::Take(all.labels, row), M::Take(all.peak, row),
+                           M::Take(all.weight, row), M::Take(all.on, row),
+                           M::Take(all.off, row)};
+        M::Write(own.Slope(M::Read(x + at, end), columns[v]), out + at,
+                 out + size);
+      }
+    }
+  }
+
+  // Interleaving the halves of N numbers moves the one at i to 2 * i, modulo
+  // N - 1. Doing so log2(R) times, for R rows of C, moves the one at r * C + c
+  // to r * N + c * R, which is c * R + r: a transpose, whatever C is.
+  using Tiles = Vector[2][2 * kMostTurned];
+  static constexpr int Low(int i) { return i / 2 + i % 2 * kLanes; }
+  static constexpr int High(int i) { return Low(i) + kLanes / 2; }
+
+  // The tile of rows from the strip's `row` on, with its classes first.
+  TF_ONEHOT_INLINE Real* Turn(int row, Tiles& tiles) const {
+    const int half = classes_;  // In vectors.
+    const In *const x = logits_ + row * half, *const end = end_;
+    const auto read = [&](int v) {
+      return v * kLanes < end - x ? M::Read(x + v * kLanes, end) : Vector{};
+    };
+    Vector *to = tiles[0], *from = tiles[1];
+    for (int v = 0; v < half; ++v) {
+      const Vector a = read(v), b = read(half + v);
+      to[2 * v] = M::template Shuffle<Low>(a, b);
+      to[2 * v + 1] = M::template Shuffle<High>(a, b);
+    }
+    for (int rows = 2; rows < kTileRows; rows *= 2) {
+      std::swap(from, to);
+      for (int v = 0; v < half; ++v) {
+        const Vector a = from[v], b = from[half + v];
+        to[2 * v] = M::template Shuffle<Low>(a, b);
+        to[2 * v + 1] = M::template Shuffle<High>(a, b);
+      }
+    }
+    return reinterpret_cast<Real*>(to);
+  }
+
+  const CrossEntropyJob& job_;
+  const Strip& strip_;
+  const int64_t classes_;
+  const int count_;
+  const In *const logits_, *const end_;
+
+  // One of each for each position.
+  //
+  //             For the losses          For the gradient
+  //   weight_   its class's, or NaN     that times upstream, over the total
+  //   on_       its label's logit       what its label's class loses
+  //   off_      mean(d)                 what every other class loses
+  alignas(kBytes) Real peak_[kStrip], total_[kStrip], weight_[kStrip],
+      on_[kStrip], off_[kStrip];
+};

@@ -1,0 +1,51 @@
+#include "cc/loss/strips.h"
+
+#include <algorithm>
+
+namespace tf_onehot::cpu {
+namespace {
+
+void ReadLabels(const Simd& simd, const Labelled& job, Strip* strip) {
+  const int count = strip->count;
+  const Ids ids = {job.labels, job.label_type, -1};
+  uint32_t scratch[Strip::kMost];
+  const uint32_t* const named = simd.decode(ids, strip->first, count, scratch);
+  const uint32_t classes = job.classes;
+  const int64_t ignored = job.ignored.value_or(-1);
+  const bool is_named = ignored >= 0 && ignored <= INT32_MAX;
+  const uint32_t name = ignored;
+  int32_t* const labels = strip->labels;
+  int bad = 0;
+  for (int i = 0; i < count; ++i) {
+    const int32_t label = named[i] < classes ? named[i] : Strip::kBad;
+    labels[i] = is_named & (named[i] == name) ? Strip::kIgnored : label;
+    bad |= labels[i] == Strip::kBad;
+  }
+  std::fill(labels + count, std::end(strip->labels), Strip::kIgnored);
+  if (!bad || !job.ignored) return;
+  // Decoding does not tell -100 from any other label that is no class.
+  WithIds(ids, [=, first = strip->first](const auto* data) {
+    for (int i = 0; i < count; ++i) {
+      labels[i] =
+          Equals(data[first + i], ignored) ? Strip::kIgnored : labels[i];
+    }
+  });
+}
+
+}  // namespace
+
+void ForEachStrip(const Simd& simd, const Labelled& job, int64_t first,
+                  int64_t last, const std::function<void(const Strip&)>& fn) {
+  Strip strip;
+  for (strip.first = first; strip.first < last; strip.first += strip.count) {
+    const int64_t block = strip.first / job.inner,
+                  place = strip.first % job.inner;
+    const int64_t run = job.inner > 1 ? job.inner - place : Strip::kMost;
+    strip.count = std::min<int64_t>({Strip::kMost, run, last - strip.first});
+    strip.offset = block * job.classes * job.inner + place;
+    ReadLabels(simd, job, &strip);
+    fn(strip);
+  }
+}
+
+}  // namespace tf_onehot::cpu

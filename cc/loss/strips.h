@@ -1,0 +1,51 @@
+// What every loss reads: a prediction for each class at each position, and a
+// label for each position. Loops take the positions a strip at a time.
+#ifndef TF_ONEHOT_CC_LOSS_STRIPS_H_
+#define TF_ONEHOT_CC_LOSS_STRIPS_H_
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+
+#include "cc/base/machine.h"
+#include "cc/base/vectors.h"
+
+namespace tf_onehot::cpu {
+
+// Predictions are [outer, classes, inner], and not empty. What there is one of
+// for each position is [outer, inner]. A "real" is a double for double
+// predictions, and otherwise a float.
+struct Labelled {
+  const void* predictions;
+  Type type;
+  int64_t outer, classes, inner;  // Under 2^31 classes.
+  const void* labels;
+  Type label_type;
+  // Such a position adds nothing, whatever its predictions hold. Any other
+  // whose label names no class gives NaN.
+  std::optional<int64_t> ignored;
+  int vector_bytes = BestVectorBytes();
+
+  int64_t size() const { return outer * classes * inner; }
+};
+
+// Positions that are evenly spaced: rows if `inner` is 1, and otherwise
+// neighbours in each class's plane.
+struct Strip {
+  // A few numbers for each of this many stay in the first-level cache.
+  static constexpr int kMost = 512;
+  static constexpr int32_t kIgnored = -1, kBad = -2;
+
+  int64_t first;   // Among the positions.
+  int64_t offset;  // Of that one's first prediction.
+  int count;
+  int32_t labels[kMost];  // Classes, or the above. Ignored past `count`.
+};
+
+// Calls `fn` on strips that cover positions [first, last), in order.
+void ForEachStrip(const Simd& simd, const Labelled& job, int64_t first,
+                  int64_t last, const std::function<void(const Strip&)>& fn);
+
+}  // namespace tf_onehot::cpu
+
+#endif  // TF_ONEHOT_CC_LOSS_STRIPS_H_

@@ -1,0 +1,268 @@
+// The losses' loops on every instruction set, against plain long doubles.
+#include <algorithm>
+#include <cmath>
+#include <thread>
+
+#include "cc/loss/class_sums.h"
+#include "cc/loss/cross_entropy.h"
+#include "tests/native/cases.h"
+#include "tests/native/floats.h"
+
+namespace tf_onehot::test {
+namespace {
+
+using Bytes = std::vector<char>;
+
+double Uniform() { return random() % 2000001 / 1e6 - 1; }
+
+Cells Unpack(const Bytes& bytes, Type type) {
+  Cells values(bytes.size() / SizeOf(type));
+  for (size_t i = 0; i < values.size(); ++i) {
+    values[i] = LoadFloat(bytes.data(), type, i);
+  }
+  return values;
+}
+
+// One unit in the last place of 1.
+double Ulp(Type type) {
+  return type == Type::kDouble  ? 0x1p-52
+         : type == Type::kFloat ? 0x1p-23
+         : type == Type::kHalf  ? 0x1p-10
+                                : 0x1p-7;
+}
+
+template <typename Fn>
+void OnThreads(int count, Fn fn) {
+  std::vector<std::thread> threads;
+  fn(cpu::Machine{{count, [&](auto task) { threads.emplace_back(task); }}});
+  for (std::thread& thread : threads) thread.join();
+}
+
+struct Sample {
+  Sample(int64_t outer, int64_t classes, int64_t inner, Type type)
+      : labels(outer * inner), values(outer * classes * inner) {
+    job = {nullptr,
+           type,
+           outer,
+           classes,
+           inner,
+           nullptr,
+           Pick({Type::kInt64, Type::kDouble}),
+           Pick<std::optional<int64_t>>({{}, -100, 0, classes})};
+    real = type == Type::kDouble ? type : Type::kFloat;
+    name = "type " + std::to_string(static_cast<int>(type)) + ", shape " +
+           std::to_string(outer) + " " + std::to_string(classes) + " " +
+           std::to_string(inner);
+    const double spread = Pick({0.5, 8.0, 200.0}),
+                 middle = Pick({0, 0, -1000, 10000});
+    const bool has_bad = random() % 4 == 0;
+    for (size_t p = 0; p < labels.size(); ++p) {
+      labels[p] = random() % classes;
+      if (job.ignored && random() % 3 == 0) labels[p] = *job.ignored;
+      if (has_bad && random() % 9 == 0)
+        labels[p] = Pick<double>({-1, classes + 1.0, 0x1p32});
+      for (int64_t c = 0; c < classes; ++c) {
+        values[At(p, c)] = IsIgnored(p) ? Pick<double>({NAN, INFINITY, 3})
+                                        : middle + spread * Uniform();
+      }
+    }
+    predictions = Pack(values, type);
+    values = Unpack(predictions, type);
+    ids = Pack(labels, job.label_type);
+    job.predictions = predictions.data();
+    job.labels = ids.data();
+  }
+
+  int64_t At(int64_t p, int64_t c) const {
+    return (p / job.inner * job.classes + c) * job.inner + p % job.inner;
+  }
+  bool IsIgnored(int64_t p) const { return job.ignored == labels[p]; }
+  bool IsBad(int64_t p) const {
+    return !IsIgnored(p) && (labels[p] < 0 || labels[p] >= job.classes);
+  }
+
+  Cells Reals(size_t count) const {
+    Cells reals(count);
+    for (double& x : reals) x = static_cast<float>(Uniform());
+    return reals;
+  }
+
+  // `run` gives the results of a job. They must be the same bits on any number
+  // of threads, and within `errors` of `expected`.
+  template <typename Job, typename Run>
+  void Check(Job job, Type type, const Cells& expected, const Cells& errors,
+             Run run) const {
+    for (int bytes = 16; bytes <= cpu::BestVectorBytes(); bytes *= 2) {
+      job.vector_bytes = bytes;
+      // Exactly as large as needed, so that sanitizers see a stray access.
+      Bytes out(expected.size() * SizeOf(type), 0x7b), again = out;
+      OnThreads(1, [&](const auto& machine) { run(machine, job, out.data()); });
+      OnThreads(3,
+                [&](const auto& machine) { run(machine, job, again.data()); });
+      REQUIRE(out == again, name + " on three threads");
+      const Cells actual = Unpack(out, type);
+      for (size_t i = 0; i < actual.size(); ++i) {
+        const double rounding =
+            Ulp(type) * 0.51 *
+            std::max(std::abs(expected[i]), 0x1p-14 * (type == Type::kHalf));
+        REQUIRE(std::isnan(expected[i])
+                    ? std::isnan(actual[i])
+                    : std::abs(actual[i] - expected[i]) <=
+                          errors[i] + rounding * (errors[i] > 0),
+                name + ", vectors of " + std::to_string(bytes) + ", at " +
+                    std::to_string(i) + ": " + std::to_string(actual[i]) +
+                    " for " + std::to_string(expected[i]));
+      }
+    }
+  }
+
+  cpu::Labelled job;
+  Type real;
+  std::string name;
+  Cells labels, values;
+  Bytes predictions, ids;
+};
+
+void CheckCrossEntropy(const Sample& s) {
+  const int64_t classes = s.job.classes, positions = s.labels.size();
+  const double smoothing = Pick({0.0, 0.125, 1.0}), ulp = Ulp(s.real);
+  const Cells weights = s.Reals(Pick<int64_t>({0, 1, classes})),
+              upstream = s.Reals(positions);
+  Cells losses(positions), loss_errors(positions);
+  Cells gradient(s.values.size()), gradient_errors(s.values.size());
+  for (int64_t p = 0; p < positions; ++p) {
+    if (s.IsIgnored(p)) continue;
+    const double weight = s.IsBad(p)                     ? NAN
+                          : s.labels[p] < weights.size() ? weights[s.labels[p]]
+                                                         : 1;
+    long double peak = -INFINITY, total = 0, loss = 0;
+    for (int64_t c = 0; c < classes; ++c)
+      peak = std::max<long double>(peak, s.values[s.At(p, c)]);
+    for (int64_t c = 0; c < classes; ++c)
+      total += std::exp(s.values[s.At(p, c)] - peak);
+    const long double log_total = std::log(total);
+    for (int64_t c = 0; c < classes; ++c) {
+      const long double log = s.values[s.At(p, c)] - peak - log_total,
+                        chance = std::exp(log);
+      const double target =
+          (1 - smoothing) * (c == s.labels[p]) + smoothing / classes;
+      loss -= target * log;
+      gradient[s.At(p, c)] = (chance - target) * weight * upstream[p];
+      gradient_errors[s.At(p, c)] =
+          ulp * ((6 - log) * chance + 2 * target) + 1e-37;
+    }
+    losses[p] = loss * weight;
+    loss_errors[p] = 5 * ulp * (1 + loss);
+  }
+
+  const Bytes packed = Pack(weights, s.real), given = Pack(upstream, s.real);
+  Bytes peaks(given.size()), totals(given.size());
+  const cpu::CrossEntropyJob job = {
+      s.job,         smoothing,
+      packed.data(), static_cast<int64_t>(weights.size()),
+      peaks.data(),  totals.data()};
+  s.Check(job, s.real, losses, loss_errors, cpu::CrossEntropy);
+  s.Check(job, s.job.type, gradient, gradient_errors,
+          [&](auto machine, auto job, void* out) {
+            cpu::CrossEntropyGradient(machine, job, given.data(), out);
+          });
+}
+
+void CheckClassSums(const Sample& s) {
+  const int64_t classes = s.job.classes, positions = s.labels.size();
+  const int64_t samples = Pick<int64_t>({1, s.job.outer % 2 ? s.job.outer : 2});
+  const int64_t plane = samples * classes;
+  const Cells upstream = s.Reals(3 * plane);
+  std::vector<long double> sums(3 * plane);
+  Cells errors(3 * plane), gradient(s.values.size()),
+      gradient_errors(s.values.size());
+  for (int64_t p = 0; p < positions; ++p) {
+    if (s.IsIgnored(p)) continue;
+    const int64_t first = p / (positions / samples) * classes;
+    if (s.IsBad(p)) sums[plane + first] = NAN;
+    for (int64_t c = 0; c < classes; ++c) {
+      const double x = s.values[s.At(p, c)];
+      for (int kind = 0; kind < (c == s.labels[p] ? 2 : 1); ++kind) {
+        sums[kind * plane + first + c] += x;
+        errors[kind * plane + first + c] += 16 * Ulp(s.real) * std::abs(x);
+        gradient[s.At(p, c)] += upstream[kind * plane + first + c];
+      }
+      sums[2 * plane + first + c] += c == s.labels[p];
+      gradient_errors[s.At(p, c)] = Ulp(s.real);
+    }
+  }
+  const cpu::ClassSumsJob job = {s.job, samples};
+  s.Check(job, s.real, Cells(sums.begin(), sums.end()), errors,
+          [](auto machine, auto job, void* out) {
+            Cells scratch(cpu::ClassSumsScratch(job), NAN);
+            cpu::ClassSums(machine, job, scratch.data(), out);
+          });
+  const Bytes given = Pack(upstream, s.real);
+  s.Check(job, s.job.type, gradient, gradient_errors,
+          [&](auto machine, auto job, void* out) {
+            cpu::ClassSumsGradient(machine, job, given.data(), out);
+          });
+}
+
+// The gradient of a sum is its upstream, rounded. This tries each bit pattern
+// of the top half, with the low halves that lie around each tie.
+void CheckRounding(Type type) {
+  std::vector<float> upstream;
+  for (uint32_t top = 0; top < 0x10000; ++top) {
+    for (const uint32_t low :
+         {0, 0xfff, 0x1000, 0x1001, 0x3000, 0x7fff, 0x8000, 0x8001, 0xf000}) {
+      const float x = BitCast<float>(top << 16 | low);
+      upstream.push_back(std::isnan(x) ? NAN : x);  // Payloads may differ.
+    }
+  }
+  const int64_t classes = upstream.size();
+  const Bytes expected = Pack(Cells(upstream.begin(), upstream.end()), type);
+  upstream.resize(3 * classes);
+  const int32_t label = -1;
+  cpu::Machine machine;
+  for (int bytes = 16; bytes <= cpu::BestVectorBytes(); bytes *= 2) {
+    Bytes out(expected.size());
+    cpu::ClassSumsGradient(
+        machine,
+        {{nullptr, type, 1, classes, 1, &label, Type::kInt32, {}, bytes}, 1},
+        upstream.data(), out.data());
+    REQUIRE(out == expected,
+            "rounding with vectors of " + std::to_string(bytes));
+  }
+}
+
+}  // namespace
+}  // namespace tf_onehot::test
+
+int main(int argc, char** argv) {
+  using namespace tf_onehot;
+  const int stride = argc > 1 ? std::stoi(argv[1]) : 1;
+  int seen = 0, cases = 0;
+  const auto check = [&](int64_t outer, int64_t classes, int64_t inner) {
+    for (const Type type :
+         {Type::kHalf, Type::kBfloat16, Type::kFloat, Type::kDouble}) {
+      if (seen++ % stride != 0) continue;
+      const test::Sample sample(outer, classes, inner, type);
+      test::CheckCrossEntropy(sample);
+      test::CheckClassSums(sample);
+      ++cases;
+    }
+  };
+  // Each length around every vector width, and every switch between loops.
+  for (int n = 1; n <= 130; ++n) {
+    check(test::Pick({1, 31, 33, 70}), n, 1);
+    check(n, test::Pick({1, 2, 3, 8, 21}), 1);
+    check(test::Pick({1, 2, 3}), test::Pick({1, 2, 8, 9, 17}), n);
+  }
+  // Several strips, pieces and threads, and long sums.
+  for (const int n : {511, 513, 1030, 9001}) {
+    check(2 * n, 2, 1);
+    check(n, 33, 1);
+    check(2, 21, n);
+    check(34, n, 1);
+    check(1, n, 19);
+  }
+  test::CheckRounding(Type::kHalf);
+  test::CheckRounding(Type::kBfloat16);
+  printf("loss: %d cases match the reference\n", cases);
+}
