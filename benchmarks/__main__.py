@@ -13,7 +13,18 @@ import sys
 from pathlib import Path
 
 SWEEPS = ["sweep", "fusion_sweep"]
-SECTIONS = ["fusion", "headline", "sceptic", "encoders", "memory", "served", "overheads", *SWEEPS]
+SECTIONS = [
+    "fusion",
+    "losses",
+    "language_model",
+    "headline",
+    "sceptic",
+    "encoders",
+    "memory",
+    "served",
+    "overheads",
+    *SWEEPS,
+]
 OUTPUT = Path("build/bench")
 # With oneDNN on, TensorFlow's allocator keeps large buffers, which is stock at its best.
 SETTING = "TF_ENABLE_ONEDNN_OPTS"

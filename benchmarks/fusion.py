@@ -11,9 +11,9 @@ import tensorflow as tf
 import tf_onehot
 from tf_onehot._ops.product import columns_product
 
-from .fusion_cases import Table, check_close, fusion, products, tables, with_gradient
+from .fusion_cases import Table, fusion, products, tables, with_gradient
 from .memory import peak_growth
-from .timing import MB, Call, print_table, race, report
+from .timing import MB, Call, check_close, print_cases, race, report
 
 STEPS = 16
 
@@ -108,19 +108,14 @@ def _scale() -> dict[str, float]:
     return {"result and gradient, MB": needed, "peak growth, MB": growth, "ms": time}
 
 
-def _print(title: str, results: dict[str, dict[str, float]]) -> None:
-    rows = [[name, *times.values()] for name, times in results.items()]
-    print_table(title, ["case", *next(iter(results.values()))], rows)
-
-
 def run() -> dict[str, Any]:
     cases = tables()
     steps = {name: _steps(table) for name, table in cases.items()}
-    _print("Milliseconds for the product and the matrix's gradient", steps)
+    print_cases("Milliseconds for the product and the matrix's gradient", steps)
     fits = {name: _fits(table) for name, table in cases.items()}
-    _print(f"Milliseconds for {STEPS} steps of Keras's fit, with Adam", fits)
+    print_cases(f"Milliseconds for {STEPS} steps of Keras's fit, with Adam", fits)
     scale = {"65,536 ids at depth 1,000,000, 16 units": _scale()}
-    _print("Memory", scale)
+    print_cases("Memory", scale)
     print()
     for kind, results, name, way, stock, target in (
         ("step", steps, "flights", "fused", "stock", 15),

@@ -87,12 +87,3 @@ def with_gradient(product: Product, table: Table, **options: Any) -> Callable[[]
     traced = tf.function(step, autograph=False, **options).get_concrete_function(ids, upstream)
     traced(ids, upstream)
     return lambda: traced(ids, upstream)
-
-
-def check_close(calls: dict[str, Callable[[], Any]], reference: str) -> None:
-    """Stops the benchmark unless all calls give the same list of arrays, to rounding."""
-    expected = calls[reference]()
-    for name, call in calls.items():
-        for actual, wanted in zip(call(), expected, strict=True):
-            if not np.allclose(actual, wanted, rtol=1e-3, atol=1e-3):
-                raise SystemExit(f"{name} gave a wrong result")

@@ -7,8 +7,8 @@ import tensorflow as tf
 
 import tf_onehot
 
-from .fusion_cases import Product, Table, check_close, fusion, products, with_gradient
-from .timing import print_table, race, report
+from .fusion_cases import Product, Table, fusion, products, with_gradient
+from .timing import check_close, print_table, race, report
 
 _MOST_MULTIPLIES = 4 * 10**9  # Larger cases gain more, and stock takes long on them.
 

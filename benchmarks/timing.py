@@ -69,6 +69,16 @@ def check_same(calls: Mapping[str, Call], expected: Any) -> None:
             raise SystemExit(f"{name} gave a wrong result")
 
 
+def check_close(calls: Mapping[str, Call], reference: str, error: float = 1e-3) -> None:
+    """Stops the benchmark unless all calls give the same arrays, to that share of the largest."""
+    expected = calls[reference]()
+    for name in calls.keys() - {reference}:
+        for pair in zip(calls[name](), expected, strict=True):
+            actual, wanted = (np.asarray(x).astype(np.float64) for x in pair)
+            if not np.abs(actual - wanted).max() <= error * np.abs(wanted).max():
+                raise SystemExit(f"{name} gave a wrong result")
+
+
 def geometric_mean(values: Iterable[float]) -> float:
     return math.exp(statistics.fmean(map(math.log, values)))
 
@@ -88,6 +98,12 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[Any]]
     for line in lines:
         cells = (text.ljust(width) for text, width in zip(line, widths, strict=True))
         print("|", " | ".join(cells), "|", flush=True)
+
+
+def print_cases(title: str, results: Mapping[str, Mapping[str, float]]) -> None:
+    """A row for each case, and a column for each contender."""
+    rows = [[name, *times.values()] for name, times in results.items()]
+    print_table(title, ["case", *next(iter(results.values()))], rows)
 
 
 def report(claim: str, figure: float, met: bool) -> None:

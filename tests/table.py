@@ -11,6 +11,8 @@ import numpy as np
 import tensorflow as tf
 
 from tf_onehot import multi_hot, one_hot, one_hot_columns
+from tf_onehot._ops.class_sums import class_sums
+from tf_onehot._ops.cross_entropy import cross_entropy
 from tf_onehot._ops.product import columns_product
 
 IDS = np.array([[0, 2], [-1, 1], [2, 2], [7, 0]], np.int32)
@@ -21,6 +23,7 @@ class Case(NamedTuple):
     call: Callable  # Takes int32 ids of rank 2, and gives a dense tensor.
     two_columns: bool = False  # Whether the ids must be known to have those.
     is_portable: bool = True  # False for sparse forms and gradients, which need not convert.
+    onnx_takes_no_ids: bool = True
 
 
 def weighted(x, depth):
@@ -43,6 +46,19 @@ def product_gradient(x):
         tape.watch(matrix := tf.ones([5, 2]))
         result = columns_product(x, [2, 3], None, matrix)
     return tape.gradient(result, matrix, tf.cast(x, tf.float32))
+
+
+def loss(op, x, gradient=False):
+    """Rounded, since sums agree only to rounding."""
+    logits = tf.cast(tf.stack([x, x * x, 1 - x], -1), tf.float32) / 8
+    with tf.GradientTape() as tape:
+        tape.watch(logits)
+        result = op(logits, tf.minimum(x, 2), ignored=[-1])
+    return tf.floor(64 * (tape.gradient(result, logits) if gradient else result) + 0.3)
+
+
+def smoothed(*args, **options):
+    return cross_entropy(*args, **options, smoothing=0.25, class_weights=[2, 3])
 
 
 CASES = {
@@ -83,6 +99,14 @@ CASES = {
     "half product": Case("Product", lambda x: product(x, tf.float16), two_columns=True),
     "product's gradient": Case(
         "ProductGradient", product_gradient, two_columns=True, is_portable=False
+    ),
+    "cross-entropy": Case("CrossEntropy", lambda x: loss(smoothed, x), onnx_takes_no_ids=False),
+    "cross-entropy's gradient": Case(
+        "CrossEntropyGradient", lambda x: loss(smoothed, x, True), is_portable=False
+    ),
+    "class sums": Case("ClassSums", lambda x: loss(class_sums, x), onnx_takes_no_ids=False),
+    "class sums' gradient": Case(
+        "ClassSumsGradient", lambda x: loss(class_sums, x, True), is_portable=False
     ),
     "strict": Case("FirstBadId", lambda x: one_hot(x, 9, strict=True, ignore_index=-1)),
     "sparse ids": Case(

@@ -20,7 +20,8 @@ DOCUMENTED = [
     getattr(tf_onehot, name)
     for name in ("one_hot", "ones", "multi_hot", "one_hot_columns", "kernel_runs")
 ]
-DOCUMENTED += [getattr(tf_onehot.layers, name) for name in tf_onehot.layers.__all__]
+for module in (tf_onehot.layers, tf_onehot.losses):
+    DOCUMENTED += [getattr(module, name) for name in module.__all__]
 
 
 @tf.autograph.experimental.do_not_convert  # AutoGraph fails on a function that doctest defines.

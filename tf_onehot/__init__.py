@@ -1,6 +1,6 @@
 """Fast, exact one-hot, multi-hot and column encoders for TensorFlow."""
 
-from . import layers, raw_ops
+from . import layers, losses, raw_ops
 from ._ops.columns import one_hot_columns
 from ._ops.multi_hot import multi_hot
 from ._ops.one_hot import one_hot
@@ -11,6 +11,7 @@ __all__ = [
     "accelerate",
     "kernel_runs",
     "layers",
+    "losses",
     "multi_hot",
     "one_hot",
     "one_hot_columns",

@@ -21,7 +21,8 @@ def test_op_definitions_take_the_types_that_python_does(op):
     allowed = {a.name: set(map(tf.as_dtype, a.allowed_values.list.type)) for a in op_def(op).attr}
     assert allowed["TI"] == REALS == set(ID_TYPES)
     assert set(VALUE_TYPES) == NUMBERS
-    assert allowed.get("T", NUMBERS) - {tf.string} == (set(FLOATS) if "Product" in op else NUMBERS)
+    sums = any(name in op for name in ("Product", "CrossEntropy", "ClassSums"))
+    assert allowed.get("T", NUMBERS) - {tf.string} == (set(FLOATS) if sums else NUMBERS)
 
 
 @pytest.mark.parametrize("name", [x for x in dir(tf_onehot.raw_ops) if x.startswith("tf_onehot")])

@@ -51,7 +51,8 @@ def test_converted_graphs_equal_our_kernels_even_on_no_ids(case, convert):
     converted = convert(
         CASES[case].call, tf.TensorSpec([None, 2 if CASES[case].two_columns else None], "int32")
     )
-    for ids in [IDS, IDS[:0], *([] if CASES[case].two_columns else [IDS[:1, :0]])]:
+    empty = [IDS[:0], *([] if CASES[case].two_columns else [IDS[:1, :0]])]
+    for ids in [IDS, *(empty if convert is not on_onnx or CASES[case].onnx_takes_no_ids else [])]:
         with our_kernel():
             expected = CASES[case].call(tf.constant(ids))
         assert_same(converted(ids), expected)

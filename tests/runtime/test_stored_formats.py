@@ -6,6 +6,7 @@ files beside them, which hold each one's inputs, results and kernel runs.
 
 import json
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -54,3 +55,12 @@ def test_importing_the_package_is_enough_to_load_a_keras_file(name, tmp_path):
     np.savez(tmp_path / "data.npz", **arrays(STORED[name]["inputs"]))
     run_python(script, FIXTURES / name, tmp_path / "data.npz")
     check(np.load(tmp_path / "data.npz"), name)
+
+
+def test_a_keras_file_keeps_its_losses():
+    model = keras.saving.load_model(FIXTURES / "format_2/losses.keras")
+    facts = STORED["format_2/losses.keras"]
+    (x,), labels = arrays(facts["inputs"]).values(), np.array(facts["labels"])
+    values = model.evaluate(x, dict.fromkeys(model.loss, labels), verbose=0, return_dict=True)
+    assert values == pytest.approx(facts["losses"], rel=1e-5)
+    assert {type(loss).__module__ for loss in model.loss.values()} == {"tf_onehot.losses"}

@@ -25,7 +25,7 @@ def _stock(ids: tf.Tensor, depths: tf.Tensor, allowed: Sequence[int]) -> tf.Tens
 _FIRST_BAD_ID = Op("TfOnehot>FirstBadId", _stock)
 
 
-def _allowed(ignore_index: int | None, dtype: tf.DType) -> list[int]:
+def allowed_ids(ignore_index: int | None, dtype: tf.DType) -> list[int]:
     """`ignore_index` as `widen` would give it, if an id can equal it."""
     lowest, highest = (dtype.min, dtype.max) if dtype.is_integer else (1 - 2**63, 2**63 - 2)
     if ignore_index is None or not int(lowest) <= ignore_index <= int(highest):
@@ -47,10 +47,12 @@ def _coordinates(ids: tf.Tensor | tf.RaggedTensor, position: tf.Tensor) -> tf.Te
     return index
 
 
-def check_range(ids: AnyTensor, depths: tf.Tensor, ignore_index: int | None) -> AnyTensor:
+def check_range(
+    ids: AnyTensor, depths: tf.Tensor, ignore_index: int | None, name: str = "indices"
+) -> AnyTensor:
     """Returns `ids`, checked against a scalar depth or one for each column."""
     values = flat_values(ids)
-    first = _FIRST_BAD_ID((values, depths), allowed=_allowed(ignore_index, values.dtype))
+    first = _FIRST_BAD_ID((values, depths), allowed=allowed_ids(ignore_index, values.dtype))
     count = tf.size(values, out_type=tf.int64)
 
     def message() -> list[Any]:
@@ -70,7 +72,7 @@ def check_range(ids: AnyTensor, depths: tf.Tensor, ignore_index: int | None) -> 
             value, depth = value[0], flatten(depth)[0]
         where = ["got", value, "at position", place]
         if (known := tf.get_static_value(depth)) is not None and known.ndim == 0:
-            return [f"`indices` must be whole numbers in [0, {known}),", *where]
-        return ["`indices` must be whole numbers in [0, depth),", *where, "where depth is", depth]
+            return [f"`{name}` must be whole numbers in [0, {known}),", *where]
+        return [f"`{name}` must be whole numbers in [0, depth),", *where, "where depth is", depth]
 
     return with_flat_values(ids, require(tf.equal(first, count), message, values))

@@ -1,0 +1,142 @@
+"""Arguments as users hold them, and mistakes."""
+
+import keras
+import numpy as np
+import pandas as pd
+import pytest
+import tensorflow as tf
+
+from tests.losses.support import assert_close, sample
+from tests.support import name_of, run
+from tf_onehot._runtime.library import ops
+from tf_onehot.losses import SparseCategoricalCrossentropy, SparseDice
+
+LABELS, X = sample((2, 3, 4))
+every_loss = pytest.mark.parametrize(
+    "loss", [SparseCategoricalCrossentropy, SparseDice], ids=name_of
+)
+
+
+@every_loss
+def test_labels_and_predictions_as_users_hold_them(loss):
+    expected = loss(True)(LABELS, X)
+    table = pd.DataFrame(LABELS)
+    for labels in (LABELS.tolist(), LABELS * 1.0, LABELS[..., None], table, table.astype("Int64")):
+        for x in (X.tolist(), np.float64(X), tf.Variable(X), keras.Variable(X)):
+            result = loss(True)(labels, x)
+            assert result == expected and result.dtype == tf.float32
+    assert loss(True, dtype="float16")(LABELS, X).dtype == tf.float16
+
+
+def test_class_weights_as_users_hold_them():
+    expected = SparseCategoricalCrossentropy(True, class_weight=[1, 0.5, 1, 3])(LABELS, X)
+    for weights in (
+        np.array([1, 0.5, 1, 3]),
+        tf.constant([1, 0.5, 1, 3]),
+        {np.int64(3): np.float32(3), 1.0: 0.5},
+        pd.Series([3, 0.5], index=[3, 1]),  # As from `value_counts`.
+    ):
+        assert SparseCategoricalCrossentropy(True, class_weight=weights)(LABELS, X) == expected
+    assert expected != SparseCategoricalCrossentropy(True, class_weight={})(LABELS, X)
+
+
+@every_loss
+@pytest.mark.parametrize("bad", [4, -1, 1.5, np.nan, 2**32 + 1])
+def test_a_bad_label_raises_or_under_xla_gives_nan(loss, bad):
+    labels = np.array([[0, 255, 0], [0, 0, bad]])
+    for mode in ("eager", "graph", "dynamic", "stock"):
+        with pytest.raises(tf.errors.InvalidArgumentError, match=r"`y_true` must be whole.*1 2"):
+            run(mode, loss(True, 255), labels, X)
+    for from_logits in (True, False):
+        result = run("xla", loss(from_logits, 255, None), labels, np.abs(X)).numpy()
+        assert np.isnan(result).sum() == 1 and np.isnan(result.ravel()[-1])
+
+
+@every_loss
+@pytest.mark.parametrize("labels", [LABELS.T, LABELS[:1], LABELS.ravel(), np.eye(4)[LABELS]])
+def test_labels_of_another_shape(loss, labels):
+    for mode in ("eager", "graph"):
+        with pytest.raises(ValueError, match="`y_true` must have the shape"):
+            run(mode, loss(), labels, X)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="`y_true` must have the shape"):
+        run("shapeless", loss().call, labels, X)
+
+
+@every_loss
+@pytest.mark.parametrize(
+    ("options", "labels", "x", "error", "message"),
+    [
+        ({"axis": 3}, LABELS, X, ValueError, "`axis` must be an axis"),
+        ({"axis": True}, LABELS, X, TypeError, "`axis` must be a constant integer"),
+        ({"ignore_class": 0.5}, LABELS, X, TypeError, "`ignore_class` must be"),
+        ({"dtype": "int32"}, LABELS, X, TypeError, "`dtype` must be a float"),
+        ({"reduction": "max"}, LABELS, X, ValueError, "`reduction`"),
+        ({}, LABELS, X[..., :0], ValueError, "at least one class"),
+        ({}, LABELS.astype(str), X, TypeError, "`y_true` must be integers"),
+        ({}, tf.ragged.constant([[0], [1, 2]]), X, TypeError, "`y_true` must be dense"),
+        ({}, LABELS, keras.Input([3, 4]), TypeError, "give the loss to `compile`"),
+    ],
+)
+def test_mistakes_in_either_loss(loss, options, labels, x, error, message):
+    with pytest.raises(error, match=message):
+        loss(**options)(labels, x)
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "message"),
+    [
+        ({"label_smoothing": 1.5}, ValueError, r"in \[0, 1\], got 1.5"),
+        ({"label_smoothing": "0.1"}, TypeError, "constant number"),
+        ({"class_weight": [1, 2, 3]}, ValueError, "weights for 3 of 4"),
+        ({"class_weight": {4: 1}}, ValueError, "weights for 5 of 4"),
+        ({"class_weight": {-1: 1}}, ValueError, "`class_weight key` must be in"),
+        ({"class_weight": {"cat": 1}}, TypeError, "`class_weight key` must be a constant integer"),
+        ({"class_weight": [1, 2, 3, None]}, ValueError, "must be finite"),
+        ({"class_weight": 2}, TypeError, "sequence or a dict"),
+        ({"class_weight": "balanced"}, TypeError, "`class_weight` must be"),
+    ],
+)
+def test_mistakes_in_crossentropy(options, error, message):
+    with pytest.raises(error, match=message):
+        SparseCategoricalCrossentropy(**options)(LABELS, X)
+
+
+@pytest.mark.parametrize("class_weight", [[1, 2, 3], {4: 1}])
+def test_class_weights_that_turn_out_not_to_fit(class_weight):
+    with pytest.raises(tf.errors.InvalidArgumentError, match="`class_weight` must"):
+        run("dynamic", SparseCategoricalCrossentropy(class_weight=class_weight), LABELS, X)
+
+
+def test_dice_needs_samples_first():
+    with pytest.raises(ValueError, match="after the samples"):
+        SparseDice(axis=0)(np.zeros([3, 4]), X)
+
+
+EACH = np.ones([2, 3], np.float32)
+SHARED = {"predictions": X, "labels": LABELS}
+FORWARD = {**SHARED, "class_weights": np.float32([]), "smoothing": 0.0}
+RAW = {
+    "cross_entropy": FORWARD,
+    "cross_entropy_gradient": {**FORWARD, "upstream": EACH, "peaks": EACH, "totals": EACH},
+    "class_sums": {**SHARED, "S": tf.float32},
+    "class_sums_gradient": {**SHARED, "upstream": np.ones([3, 2, 4], np.float32)},
+}
+
+
+@pytest.mark.parametrize("name", RAW)
+def test_the_ops_refuse_each_bad_argument(name):
+    op, good = getattr(ops, f"tf_onehot_{name}"), RAW[name]
+    op(**good)
+    mistakes = [{key: np.ones([1, 5], np.float32)} for key in good if key != "S"]
+    mistakes += [{"axis": 3}, {"axis": -4}, {"ignored": [1, 2]}, {"predictions": np.float64(X)}]
+    mistakes += [{"predictions": X[..., :0]}, {"axis": 0, "labels": np.ones([3, 4])}]
+    for mistake in mistakes[: -1 if name == "cross_entropy" else None]:
+        with pytest.raises(tf.errors.InvalidArgumentError, match="` must"):
+            op(**good | mistake)
+
+
+def test_the_op_gives_nan_for_a_bad_label_as_its_stock_form_does():
+    losses, *_ = ops.tf_onehot_cross_entropy(
+        [[0.0]] * 3, [0, 1, -1], np.float32([]), 0.0, ignored=[-1]
+    )
+    assert_close([losses], [[0, np.nan, 0]])

@@ -1,0 +1,123 @@
+"""Checks the arguments of the losses."""
+
+import numbers
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from .._runtime.constants import constant
+from .arguments import as_int, as_static_depth
+from .checks import all_equal, require
+from .inputs import as_reals, is_symbolic
+
+ClassWeight = list[float] | dict[int, float]
+
+_SHAPE_RULE = "`y_true` must have the shape of `y_pred`, with no class axis or a 1 there:"
+
+
+def _as_dense(value: Any, name: str) -> tf.Tensor:
+    if is_symbolic(value):
+        raise TypeError(
+            f"`{name}` must have values, got a symbolic KerasTensor: give the loss to `compile`"
+        )
+    if not isinstance(tensor := as_reals(value, name), tf.Tensor):
+        raise TypeError(
+            f"`{name}` must be dense, got a {type(tensor).__name__}: "
+            "pad the labels with an `ignore_class`, or pass the values alone"
+        )
+    return tensor
+
+
+def as_predictions(y_pred: Any, axis: int) -> tf.Tensor:
+    """Floats, with some classes along `axis`."""
+    predictions = _as_dense(y_pred, "y_pred")
+    shape = predictions.shape
+    if shape.rank is not None and not -shape.rank <= axis < shape.rank:
+        raise ValueError(f"`axis` must be an axis of `y_pred`, of shape {shape}, got {axis}")
+    if shape.rank and shape[axis] == 0:
+        raise ValueError(f"`y_pred` must have at least one class, got shape {shape}")
+    # Python floats are float32 to TensorFlow; arrays and tensors keep their type.
+    keeps_type = predictions.dtype.is_floating and not isinstance(y_pred, list | tuple)
+    return predictions if keeps_type else tf.cast(predictions, tf.float32)
+
+
+def as_labels(y_true: Any, predictions: tf.Tensor, axis: int) -> tf.Tensor:
+    """Ids, in the shape of the predictions less their class axis."""
+    labels, shape = _as_dense(y_true, "y_true"), predictions.shape
+    wanted = tf.TensorShape(None)
+    if shape.rank is not None:
+        before, after = shape[:axis], shape[axis:][1:]
+        wanted = before + after
+        if not any(map(labels.shape.is_compatible_with, (wanted, before.concatenate(1) + after))):
+            raise ValueError(
+                f"{_SHAPE_RULE} {wanted}, got {labels.shape}. It holds ids, not one-hot rows."
+            )
+    if shape.is_fully_defined() and labels.shape.is_fully_defined():
+        return labels if labels.shape == wanted else tf.squeeze(labels, axis)
+
+    sizes, given = tf.shape(predictions, tf.int64), tf.shape(labels, tf.int64)
+    before, after = sizes[:axis], sizes[axis:][1:]
+    without = tf.concat([before, after], 0)
+    with_one = tf.concat([before, constant([1], tf.int64), after], 0)
+    ok = all_equal(given, without) | all_equal(given, with_one)
+    labels = require(ok, lambda: [_SHAPE_RULE, without, "got", given], labels)
+    if wanted.rank is None or labels.shape.rank != wanted.rank:
+        labels = tf.reshape(labels, tf.cast(without, tf.int32))
+    if wanted.rank is not None and not labels.shape.is_subtype_of(wanted):
+        labels.set_shape(wanted)
+    return labels
+
+
+def as_smoothing(value: Any) -> float:
+    known = tf.get_static_value(value) if isinstance(value, tf.Tensor) else value
+    if isinstance(known, bool) or not isinstance(known, numbers.Real):
+        raise TypeError(f"`label_smoothing` must be a constant number, got {value!r}")
+    if not 0 <= float(known) <= 1:
+        raise ValueError(f"`label_smoothing` must be in [0, 1], got {known}")
+    return float(known)
+
+
+def _as_class(key: Any) -> int:
+    is_whole = isinstance(key, float | bool | np.bool_) and float(key).is_integer()
+    return as_int(int(key) if is_whole else key, "class_weight key")
+
+
+def as_class_weight(value: Any, ignore_class: int | None) -> ClassWeight | None:
+    """Plain numbers. A pandas Series is read by its index, as a dict is."""
+    if value is None:
+        return None
+    is_mapping = hasattr(value, "items")
+    given = [weight for _, weight in value.items()] if is_mapping else value
+    with tf.init_scope():
+        weights = tf.get_static_value(_as_dense(given, "class_weight"))
+    if weights is None or weights.ndim != 1:
+        raise TypeError(f"`class_weight` must be a constant sequence or a dict, got {value!r}")
+    if not np.isfinite(weights).all():
+        raise ValueError(f"`class_weight` must be finite, got {weights}")
+    plain = weights.astype(np.float64).tolist()
+    if not is_mapping:
+        return plain
+    pairs = zip((_as_class(key) for key, _ in value.items()), plain, strict=True)
+    return {as_static_depth(k, "class_weight key"): w for k, w in pairs if k != ignore_class}
+
+
+def weights_for(class_weight: ClassWeight | None, labels: tf.Tensor, classes: tf.Tensor) -> Any:
+    """The first so many classes' weights, and `labels` after a check that those classes exist."""
+    if class_weight is None or class_weight == {}:
+        return np.ones(0), labels
+    is_list = isinstance(class_weight, list)
+    count = len(class_weight) if is_list else int(max(class_weight)) + 1
+    rule = "have a weight for each of" if is_list else "name only"
+    rule = f"`class_weight` must {rule} the classes of `y_pred`, got weights for {count} of"
+    known = tf.get_static_value(classes)
+    if known is None:
+        fits = tf.equal(count, classes) if is_list else count <= classes
+        labels = require(fits, lambda: [rule, classes], labels)
+    elif count > known or (is_list and count < known):
+        raise ValueError(f"{rule} {known}")
+    if isinstance(class_weight, list):
+        return np.array(class_weight), labels
+    weights = np.ones(count)
+    weights[list(class_weight)] = list(class_weight.values())
+    return weights, labels

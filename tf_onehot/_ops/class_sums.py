@@ -1,0 +1,81 @@
+"""What Dice needs of each class in each sample: cc/loss/class_sums.h."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from .._runtime.constants import constant
+from .._runtime.dispatch import Op
+from .classes import count_to, flatten, take
+from .positions import Positions, add_at, sum_type
+
+# A segment's terms are added one by one, which in float32 is 0.5% out after 250,000.
+_PIECE = 1024
+
+
+def _layout(predictions: tf.Tensor, axis: int) -> list[tf.Tensor]:
+    """Their shape as samples, the positions before the classes, classes, and those after."""
+    shape = tf.shape(predictions)
+    return [shape[0], tf.reduce_prod(shape[1:axis]), shape[axis], tf.reduce_prod(shape[axis:][1:])]
+
+
+def _stock(
+    predictions: tf.Tensor, labels: tf.Tensor, axis: int, ignored: Sequence[int], **_: Any
+) -> tf.Tensor:
+    dtype, layout = sum_type(predictions.dtype), _layout(predictions, axis)
+    samples, before, classes, after = layout
+    at = Positions(labels, classes, ignored)
+    x = at.masked(tf.cast(predictions, dtype), axis)
+    sums = tf.reduce_sum(tf.reshape(x, layout), [1, 3])
+
+    size = before * after
+    pieces = (size + _PIECE - 1) // _PIECE
+    piece = tf.expand_dims(count_to(samples) * pieces, 1) + count_to(size) // _PIECE
+    segments = flatten(piece) * classes + tf.cast(flatten(at.classes), tf.int32)
+
+    def by_label(values: tf.Tensor) -> tf.Tensor:
+        parts = tf.math.unsorted_segment_sum(flatten(values), segments, samples * pieces * classes)
+        return tf.reduce_sum(tf.reshape(parts, [samples, pieces, classes]), constant(1, tf.int32))
+
+    hits = by_label(take(flatten(x), at.cells(x, axis)) + at.poison(dtype))
+    result = tf.stack([sums, hits, by_label(tf.cast(at.kept & ~at.is_bad, dtype))])
+    if predictions.shape.rank:
+        result.set_shape([3, predictions.shape[0], predictions.shape[axis]])
+    return result
+
+
+def _stock_gradient(
+    predictions: tf.Tensor,
+    labels: tf.Tensor,
+    upstream: tf.Tensor,
+    axis: int,
+    ignored: Sequence[int],
+) -> tf.Tensor:
+    samples, before, classes, after = layout = _layout(predictions, axis)
+    at = Positions(labels, classes, ignored)
+    # Grappler drops the new axes of an index into a stack, which `upstream` may be.
+    slopes = tf.broadcast_to(tf.reshape(upstream[0], [samples, 1, classes, 1]), layout)
+    rows = tf.reshape(at.classes, [samples, before * after])
+    for_hits = tf.gather(upstream[1], rows, batch_dims=1)
+    for_hits *= tf.reshape(tf.cast(~at.is_bad, upstream.dtype), tf.shape(rows))
+    slopes = add_at(slopes, at.cells(predictions, axis), for_hits, like=predictions)
+    return tf.cast(at.masked(slopes, axis), predictions.dtype)
+
+
+def _gradient(
+    upstream: tf.Tensor, _: tf.Tensor, *inputs: tf.Tensor, axis: int, ignored: Any, **__: Any
+) -> dict[str, tf.Tensor]:
+    return {"predictions": _GRADIENT((*inputs, upstream), axis=axis, ignored=ignored)}
+
+
+_SUMS = Op("TfOnehot>ClassSums", _stock, differentiable=["predictions"], gradient=_gradient)
+_GRADIENT = Op("TfOnehot>ClassSumsGradient", _stock_gradient, differentiable=["upstream"])
+
+
+def class_sums(
+    predictions: tf.Tensor, labels: tf.Tensor, axis: int = -1, ignored: Sequence[int] = ()
+) -> tf.Tensor:
+    """Sums, hits and counts, as `[3, samples, classes]` in the predictions' `sum_type`."""
+    dtype = sum_type(predictions.dtype)
+    return _SUMS((predictions, labels), axis=axis, ignored=list(ignored), S=dtype)

@@ -1,0 +1,126 @@
+"""Each loss before its reduction: the checks, and the stock ops around ours."""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from .._args.labels import ClassWeight, as_labels, as_predictions, weights_for
+from .._runtime.constants import constant
+from .class_sums import class_sums
+from .classes import widen
+from .cross_entropy import cross_entropy, weights_of
+from .positions import Positions, sum_type
+from .strict import allowed_ids, check_range
+
+# Stands for a masked position's label, if there is no `ignore_class` to do so.
+_MASKED = 2**62
+
+
+def with_mask(losses: tf.Tensor, mask: tf.Tensor | None) -> tf.Tensor:
+    """Tells Keras which of the losses a mean counts."""
+    if mask is not None:
+        losses._keras_mask = mask
+    return losses
+
+
+def mask_of(x: Any) -> tf.Tensor | None:
+    return getattr(x, "_keras_mask", None)
+
+
+def _classes(predictions: tf.Tensor, axis: int) -> tf.Tensor:
+    known = predictions.shape[axis] if predictions.shape.rank else None
+    return tf.shape(predictions)[axis] if known is None else constant(known, tf.int32)
+
+
+def _in_type(predictions: tf.Tensor, dtype: tf.DType | None) -> tf.Tensor:
+    """Spares half types the cast to float32, in which they are summed anyway."""
+    return (
+        predictions if dtype in (None, sum_type(predictions.dtype)) else tf.cast(predictions, dtype)
+    )
+
+
+def _logits_behind(y_pred: Any) -> tf.Tensor | None:
+    """The input of the activation that made `y_pred`, wherever Keras's loss would find it."""
+    if hasattr(y_pred, "_keras_logits"):
+        return y_pred._keras_logits
+    is_softmax = tf.is_symbolic_tensor(y_pred) and y_pred.op.type == "Softmax"
+    return y_pred.op.inputs[0] if is_softmax else None
+
+
+def crossentropy(
+    y_true: Any,
+    y_pred: Any,
+    from_logits: bool,
+    ignore_class: int | None,
+    axis: int,
+    smoothing: float,
+    class_weight: ClassWeight | None,
+    dtype: tf.DType | None = None,
+) -> tf.Tensor:
+    if (logits := _logits_behind(y_pred)) is not None:
+        y_pred, from_logits = logits, True
+    x = _in_type(as_predictions(y_pred, axis), dtype)
+    classes, real = _classes(x, axis), sum_type(x.dtype)
+    weights, labels = weights_for(class_weight, as_labels(y_true, x, axis), classes)
+    labels = check_range(labels, classes, ignore_class, "y_true")
+    ignored = allowed_ids(ignore_class, labels.dtype)
+    at = Positions(labels, classes, ignored)
+    mask = at.kept if ignored else None
+    if from_logits:
+        return with_mask(cross_entropy(x, labels, axis, ignored, smoothing, weights), mask)
+
+    # Keras clips probabilities. It normalises them after that for the label's term, and before
+    # it for the smoothing's.
+    def log(p: tf.Tensor) -> tf.Tensor:
+        return tf.math.log(tf.clip_by_value(p, epsilon, 1 - epsilon))
+
+    epsilon, x = keras.config.epsilon(), at.masked(tf.cast(x, real), axis, fill=1)
+    losses = cross_entropy(log(x), labels, axis, ignored, 0, weights)
+    if smoothing:
+        uniform = -tf.reduce_mean(log(x / tf.reduce_sum(x, axis, keepdims=True)), axis)
+        uniform = at.masked(uniform * weights_of(at.classes, constant(weights, real)))
+        losses = (1 - smoothing) * losses + smoothing * uniform
+    return with_mask(losses, mask)
+
+
+def position_weights(
+    y_true: Any, y_pred: Any, axis: int, class_weight: ClassWeight, dtype: tf.DType
+) -> tf.Tensor:
+    """The weight of each position's class."""
+    x = as_predictions(y_pred, axis)
+    classes = _classes(x, axis)
+    weights, labels = weights_for(class_weight, as_labels(y_true, x, axis), classes)
+    return weights_of(Positions(labels, classes, []).classes, constant(weights, dtype))
+
+
+def dice(
+    y_true: Any,
+    y_pred: Any,
+    from_logits: bool,
+    ignore_class: int | None,
+    axis: int,
+    dtype: tf.DType | None = None,
+) -> tf.Tensor:
+    x = _in_type(as_predictions(y_pred, axis), dtype)
+    if axis in (0, -(x.shape.rank or 0)):
+        raise ValueError(f"`axis` must come after the samples' in {x.shape}, got {axis}")
+    classes, labels = _classes(x, axis), as_labels(y_true, x, axis)
+    if (mask := mask_of(y_pred)) is not None:
+        (ignore_class,) = allowed_ids(ignore_class, labels.dtype) or [_MASKED]
+        labels = tf.where(tf.cast(mask, tf.bool), widen(labels), constant(ignore_class, tf.int64))
+    labels = check_range(labels, classes, ignore_class, "y_true")
+    ignored = allowed_ids(ignore_class, labels.dtype)
+    if from_logits:
+        x = Positions(labels, classes, ignored).masked(tf.cast(x, sum_type(x.dtype)), axis)
+        if axis == -1:
+            x = tf.nn.softmax(x)
+        else:  # Where that would transpose twice, and needs the rank.
+            x = tf.exp(x - tf.stop_gradient(tf.reduce_max(x, axis, keepdims=True)))
+            x /= tf.reduce_sum(x, axis, keepdims=True)
+    sums, hits, counts = tf.unstack(class_sums(x, labels, axis, ignored), 3)
+    # A class that does not occur has no hits, and so adds 0 - 0 / (sums + 1).
+    occurs = tf.sign(counts)
+    terms = occurs - 2 * hits / (sums + tf.maximum(counts, 1))
+    occurring = tf.reduce_sum(occurs, 1)
+    return with_mask(tf.reduce_sum(terms, 1) / tf.maximum(occurring, 1), occurring > 0)

@@ -1,0 +1,75 @@
+"""What the stock forms of both losses need to know about each position's label."""
+
+import functools
+from collections.abc import Sequence
+
+import tensorflow as tf
+
+from .._runtime.constants import constant
+from .classes import count_to, flatten, shape_of, widen
+
+
+def sum_type(dtype: tf.DType) -> tf.DType:
+    """The type in which floats are summed."""
+    return tf.float64 if dtype == tf.float64 else tf.float32
+
+
+def add_at(x: tf.Tensor, cells: tf.Tensor, values: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
+    """`x` with `values` added at its flat `cells`, in the shape of `like`."""
+    places = tf.expand_dims(flatten(cells), 1)
+    return tf.reshape(tf.tensor_scatter_nd_add(flatten(x), places, flatten(values)), tf.shape(like))
+
+
+class Positions:
+    """Labels for `count` classes. Each property has their shape, and is computed on first use."""
+
+    def __init__(self, labels: tf.Tensor, count: tf.Tensor, ignored: Sequence[int]) -> None:
+        self._labels, self._count, self._ignored = labels, count, ignored
+
+    @functools.cached_property
+    def _wide(self) -> tf.Tensor:
+        return widen(self._labels)
+
+    @functools.cached_property
+    def _is_class(self) -> tf.Tensor:
+        return (self._wide >= constant(0, tf.int64)) & (self._wide < tf.cast(self._count, tf.int64))
+
+    @functools.cached_property
+    def kept(self) -> tf.Tensor:
+        """Whether each is not ignored."""
+        if not self._ignored:
+            return tf.ones_like(self._labels, tf.bool)
+        if self._labels.dtype == tf.int32:
+            return tf.not_equal(self._labels, constant(self._ignored[0], tf.int32))
+        return tf.not_equal(self._wide, constant(self._ignored[0], tf.int64))
+
+    @functools.cached_property
+    def classes(self) -> tf.Tensor:
+        """Each as int64, or 0 if it names no class."""
+        return tf.where(self._is_class, self._wide, constant(0, tf.int64))
+
+    @functools.cached_property
+    def is_bad(self) -> tf.Tensor:
+        """Whether each is kept although it names no class."""
+        return self.kept & ~self._is_class
+
+    def masked(self, values: tf.Tensor, axis: int | None = None, fill: int = 0) -> tf.Tensor:
+        """`values`, which has classes along any `axis`, with `fill` in ignored positions."""
+        if not self._ignored:
+            return values
+        kept = self.kept if axis is None else tf.expand_dims(self.kept, axis)
+        return tf.where(kept, values, constant(fill, values.dtype))
+
+    def poison(self, dtype: tf.DType) -> tf.Tensor:
+        """NaN for a bad label, and otherwise 0. In ONNX, a select would spread the NaN."""
+        return tf.sqrt(-tf.cast(self.is_bad, dtype))
+
+    def cells(self, predictions: tf.Tensor, axis: int) -> tf.Tensor:
+        """Where the flattened predictions hold each label's own."""
+        sizes = shape_of(predictions)[axis:]
+        places = tf.cast(count_to(tf.size(self.classes)), tf.int64)
+        places = tf.reshape(places, tf.shape(self.classes))
+        if axis == -1:
+            return places * sizes[0] + self.classes
+        inner = tf.maximum(tf.reduce_prod(sizes[1:]), constant(1, tf.int64))
+        return places + (places // inner * (sizes[0] - 1) + self.classes) * inner

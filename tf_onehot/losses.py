@@ -1,0 +1,226 @@
+"""Keras losses that take ids, never build their one-hot, and wholly ignore a void label."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from ._args.arguments import as_int
+from ._args.labels import as_class_weight, as_smoothing
+from ._ops.losses import crossentropy, dice, mask_of, position_weights, with_mask
+from ._runtime.dispatch import name_scope
+from ._runtime.tf_private import skip_autograph
+
+__all__ = [
+    "SparseCategoricalCrossentropy",
+    "SparseDice",
+    "sparse_categorical_crossentropy",
+    "sparse_dice",
+]
+
+_serializable = keras.saving.register_keras_serializable("tf_onehot")
+
+
+def _as_ignore_class(value: Any) -> int | None:
+    is_whole = isinstance(value, float) and value.is_integer()
+    return None if value is None else as_int(int(value) if is_whole else value, "ignore_class")
+
+
+@_serializable
+@skip_autograph
+def sparse_categorical_crossentropy(
+    y_true: Any,
+    y_pred: Any,
+    from_logits: bool = False,
+    ignore_class: int | None = None,
+    axis: int = -1,
+    label_smoothing: float = 0.0,
+    *,
+    class_weight: Sequence[float] | Mapping[int, float] | None = None,
+) -> tf.Tensor:
+    """`SparseCategoricalCrossentropy` for each position: float32, or float64 if `y_pred` is.
+
+    >>> tf_onehot.losses.sparse_categorical_crossentropy(
+    ...     [1, -100], [[0.0, 0.0], [7.0, float("nan")]], from_logits=True, ignore_class=-100
+    ... ).numpy()
+    array([0.6931472, 0. ], dtype=float32)
+    """
+    ignore_class = _as_ignore_class(ignore_class)
+    options = as_int(axis, "axis"), as_smoothing(label_smoothing)
+    weights = as_class_weight(class_weight, ignore_class)
+    with name_scope("sparse_categorical_crossentropy"):
+        return crossentropy(y_true, y_pred, from_logits, ignore_class, *options, weights)
+
+
+@_serializable
+@skip_autograph
+def sparse_dice(
+    y_true: Any,
+    y_pred: Any,
+    from_logits: bool = False,
+    ignore_class: int | None = None,
+    axis: int = -1,
+) -> tf.Tensor:
+    """`SparseDice` for each sample: float32, or float64 if `y_pred` is.
+
+    >>> tf_onehot.losses.sparse_dice([[0, 1]], [[[1.0, 0.0], [1.0, 0.0]]]).numpy()
+    array([0.6666666], dtype=float32)
+    """
+    options = from_logits, _as_ignore_class(ignore_class), as_int(axis, "axis")
+    with name_scope("sparse_dice"):
+        return dice(y_true, y_pred, *options)
+
+
+class _Reduction(keras.losses.Loss):
+    """Has Keras weigh, mask and reduce the losses that it is given as `y_pred`."""
+
+    def call(self, y_true: tf.Tensor, y_pred: tf.Tensor) -> tf.Tensor:
+        return tf.identity(y_pred)
+
+
+class _IdLoss(keras.losses.Loss):
+    """Keras's own `__call__` would round the labels to floats, and copy half predictions."""
+
+    def __init__(
+        self,
+        from_logits: bool,
+        ignore_class: int | None,
+        reduction: str | None,
+        axis: int,
+        name: str | None,
+        dtype: Any,
+    ) -> None:
+        super().__init__(name=name, reduction=reduction, dtype=dtype)
+        if not tf.as_dtype(self.dtype).is_floating:
+            raise TypeError(f"`dtype` must be a float type, got {self.dtype}")
+        self.from_logits = bool(from_logits)
+        self.ignore_class = _as_ignore_class(ignore_class)
+        self.axis = as_int(axis, "axis")
+
+    def _reduce(self, losses: tf.Tensor, mask: tf.Tensor | None, sample_weight: Any) -> tf.Tensor:
+        reduce = _Reduction(self.name, self.reduction, losses.dtype.name)
+        reduced = reduce(0.0, with_mask(losses, mask), sample_weight)
+        # Keras would give an empty batch no loss at all.
+        is_left = reduced.shape.rank != 0 and self.reduction not in (None, "none")
+        return tf.reduce_sum(reduced) if is_left else reduced
+
+    def get_config(self) -> dict[str, Any]:
+        names = "from_logits", "ignore_class", "axis"
+        return {**super().get_config(), **{name: getattr(self, name) for name in names}}
+
+
+@_serializable
+class SparseCategoricalCrossentropy(_IdLoss):
+    """Cross-entropy between ids and predictions: a drop-in for Keras's, on any axis.
+
+    >>> loss = tf_onehot.losses.SparseCategoricalCrossentropy(from_logits=True, ignore_class=255)
+    >>> round(float(loss([0, 255], [[0.0, 0.0], [9.0, 1.0]])), 4)
+    0.6931
+
+    Args:
+        from_logits: Whether `y_pred` holds logits rather than probabilities. The logits behind
+            a softmax activation are used in any case.
+        ignore_class: A label that adds nothing to the loss, its divisor or its gradient. Any
+            other that names no class is an error, or under XLA a loss of NaN.
+        reduction: As for Keras's losses.
+        axis: That of `y_pred`'s classes. `y_true` lacks it, or has a 1 there.
+        label_smoothing: The share of each target that is spread over all classes.
+        name: As for Keras's losses.
+        dtype: The type of the result, and that `y_pred` is cast to. The default is `floatx`.
+        class_weight: A weight for each class, or a dict in which absent classes weigh 1. It
+            acts as each position's `sample_weight`, at any rank.
+    """
+
+    def __init__(
+        self,
+        from_logits: bool = False,
+        ignore_class: int | None = None,
+        reduction: str | None = "sum_over_batch_size",
+        axis: int = -1,
+        label_smoothing: float = 0.0,
+        name: str | None = "sparse_categorical_crossentropy",
+        dtype: Any = None,
+        *,
+        class_weight: Sequence[float] | Mapping[int, float] | None = None,
+    ) -> None:
+        super().__init__(from_logits, ignore_class, reduction, axis, name, dtype)
+        self.label_smoothing = as_smoothing(label_smoothing)
+        self.class_weight = as_class_weight(class_weight, self.ignore_class)
+
+    @skip_autograph
+    def call(self, y_true: Any, y_pred: Any) -> tf.Tensor:
+        options = self.axis, self.label_smoothing, self.class_weight, tf.as_dtype(self.dtype)
+        return crossentropy(y_true, y_pred, self.from_logits, self.ignore_class, *options)
+
+    @skip_autograph
+    def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> tf.Tensor:
+        with name_scope("sparse_categorical_crossentropy"):
+            losses = self.call(y_true, y_pred)
+            masks = [tf.cast(x, tf.bool) for x in map(mask_of, (y_pred, losses)) if x is not None]
+            mask = functools.reduce(tf.logical_and, masks) if masks else None
+            loss = self._reduce(losses, mask, sample_weight)
+            if self.class_weight and self.reduction == "mean_with_sample_weight":
+                # The divisor must count class weights too. Keras divides both means by the
+                # number of replicas, which would cancel.
+                weights = position_weights(y_true, y_pred, self.axis, self.class_weight, loss.dtype)
+                replicas = tf.distribute.get_strategy().num_replicas_in_sync
+                divisor = self._reduce(weights, mask, sample_weight) * replicas
+                loss = tf.math.divide_no_nan(loss, divisor)
+            return tf.cast(loss, self.dtype)
+
+    def get_config(self) -> dict[str, Any]:
+        own = {"label_smoothing": self.label_smoothing, "class_weight": self.class_weight}
+        return {**super().get_config(), **own}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "SparseCategoricalCrossentropy":
+        if isinstance(weights := config.get("class_weight"), dict):  # JSON's keys are strings.
+            config = {**config, "class_weight": {int(k): w for k, w in weights.items()}}
+        return cls(**config)
+
+
+@_serializable
+class SparseDice(_IdLoss):
+    """Dice loss between masks of ids and predictions, with a void label.
+
+    A sample's loss is the mean, over the classes that occur in its labels, of
+    `1 - 2 * sum(p * y) / (sum(p) + sum(y))`. Keras's `Dice` pools the classes instead.
+
+    >>> loss = tf_onehot.losses.SparseDice(ignore_class=255)
+    >>> float(loss([[0, 1, 255]], [[[1.0, 0.0], [0.0, 1.0], [0.5, 0.5]]]))
+    0.0
+
+    Args:
+        from_logits: Whether `y_pred` holds logits, to take the softmax of.
+        ignore_class: A label whose positions are in none of the sums. A sample with no others
+            is left out of the mean. Any other label that names no class is an error, or under
+            XLA a loss of NaN.
+        reduction: As for Keras's losses, over the samples, which lie along the first axis.
+        axis: That of `y_pred`'s classes. `y_true` lacks it, or has a 1 there.
+        name: As for Keras's losses.
+        dtype: The type of the result, and that `y_pred` is cast to. The default is `floatx`.
+    """
+
+    def __init__(
+        self,
+        from_logits: bool = False,
+        ignore_class: int | None = None,
+        reduction: str | None = "sum_over_batch_size",
+        axis: int = -1,
+        name: str | None = "sparse_dice",
+        dtype: Any = None,
+    ) -> None:
+        super().__init__(from_logits, ignore_class, reduction, axis, name, dtype)
+
+    @skip_autograph
+    def call(self, y_true: Any, y_pred: Any) -> tf.Tensor:
+        options = self.ignore_class, self.axis, tf.as_dtype(self.dtype)
+        return dice(y_true, y_pred, self.from_logits, *options)
+
+    @skip_autograph
+    def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> tf.Tensor:
+        with name_scope("sparse_dice"):
+            losses = self.call(y_true, y_pred)
+            return tf.cast(self._reduce(losses, mask_of(losses), sample_weight), self.dtype)
