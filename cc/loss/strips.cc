@@ -18,7 +18,7 @@ void ReadLabels(const Simd& simd, const Labelled& job, Strip* strip) {
   int bad = 0;
   for (int i = 0; i < count; ++i) {
     const int32_t label = named[i] < classes ? named[i] : Strip::kBad;
-    labels[i] = is_named & (named[i] == name) ? Strip::kIgnored : label;
+    labels[i] = (is_named & (named[i] == name)) ? Strip::kIgnored : label;
     bad |= labels[i] == Strip::kBad;
   }
   std::fill(labels + count, std::end(strip->labels), Strip::kIgnored);
