@@ -19,6 +19,7 @@ CASES = {"language": (1024, 32000), "masks": (8, 256, 256, 21), "classes": (4096
 OTHERS = {
     "two classes": ((8, 512, 512, 2), -1, tf.float32),
     "channels first": ((8, 21, 256, 256), 1, tf.float32),
+    "two positions after the classes": ((200000, 21, 2), 1, tf.float32),
     "language, bfloat16": (CASES["language"], -1, tf.bfloat16),
     "language, float16": (CASES["language"], -1, tf.float16),
     "classes, float64": (CASES["classes"], -1, tf.float64),

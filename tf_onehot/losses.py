@@ -8,7 +8,7 @@ import keras
 import tensorflow as tf
 
 from ._args.arguments import as_int
-from ._args.labels import as_class_weight, as_smoothing
+from ._args.labels import as_class_weight, as_smoothing, check_one_weight_each
 from ._ops.losses import crossentropy, dice, mask_of, position_weights, with_mask
 from ._runtime.dispatch import name_scope
 from ._runtime.tf_private import skip_autograph
@@ -68,6 +68,8 @@ def sparse_dice(
     >>> tf_onehot.losses.sparse_dice([[0, 1]], [[[1.0, 0.0], [1.0, 0.0]]]).numpy()
     array([0.6666666], dtype=float32)
     """
+    if mask_of(y_pred) is not None:  # `compile` would apply it again, to the samples' losses.
+        raise ValueError("`y_pred` must have no Keras mask, got one: use the class `SparseDice`")
     options = from_logits, _as_ignore_class(ignore_class), as_int(axis, "axis")
     with name_scope("sparse_dice"):
         return dice(y_true, y_pred, *options)
@@ -221,6 +223,7 @@ class SparseDice(_IdLoss):
 
     @skip_autograph
     def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> tf.Tensor:
+        check_one_weight_each(sample_weight)
         with name_scope("sparse_dice"):
             losses = self.call(y_true, y_pred)
             return tf.cast(self._reduce(losses, mask_of(losses), sample_weight), self.dtype)

@@ -81,7 +81,7 @@ class Loops {
       Sums sums = {};
       for (int i = 0; i < strip.count; i += kLanes) {
         M::Fetch(x, job.inner + i);
-        sums.Add(M::Read(x + i, end), M::Labels(strip, i), Ints{} + c);
+        sums.Add(M::Read(strip, x, i, end), M::Labels(strip, i), Ints{} + c);
       }
 #pragma GCC unroll 3
       for (int kind = 0; kind < 3; ++kind) {
@@ -123,7 +123,7 @@ class Loops {
       In* const to = out + c * job.inner;
       for (int i = 0; i < count; i += kLanes) {
         M::Write(Slope(for_sum, for_hit, M::Labels(strip, i), Ints{} + c),
-                 to + i, to + count);
+                 strip, to, i);
       }
     }
   }

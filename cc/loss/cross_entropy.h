@@ -7,8 +7,9 @@
 //
 // Then log(softmax(x)) = d - log(total), and t adds up to 1, so
 //
-//   loss = -sum(t * log(softmax(x))) = log(total) - (1 - s) * d[k] - s *
-//   mean(d) gradient = exp(d) / total - t.
+//   loss     = -sum(t * log(softmax(x)))
+//            = log(total) - (1 - s) * d[k] - s * mean(d),
+//   gradient = exp(d) / total - t.
 //
 // `peak` and `total` are kept for the gradient. Their log-sum-exp alone would
 // not do: beside a peak of 1e4, float32 keeps three decimals of it.

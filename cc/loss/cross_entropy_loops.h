@@ -1,5 +1,5 @@
-// The loops of cross_entropy.h, for one strip. targets.h
-// includes this once for each instruction set, so it has no guard.
+// The loops of cross_entropy.h, for one strip. targets.h includes this once for
+// each instruction set, so it has no guard.
 //
 // There are four ways to fill a vector:
 //
@@ -68,12 +68,19 @@ class Loops {
 
   void Losses(Real* out) {
     if (job_.inner > 1) {
-      SumAcross(logits_, end_, job_.inner, 0, count_, logits_ + count_);
+      const In *const x = logits_, *const end = end_;
+      const auto read = [x, end, &strip = strip_](int64_t plane, int i) {
+        return M::Read(strip, x + plane, i, end);
+      };
+      SumAcross(read, job_.inner, 0, count_, x + count_);
     } else if (classes_ <= kMostTurned) {
       Tiles tiles;
       for (int i = 0; i < count_; i += kTileRows) {
         const Real* const tile = Turn(i, tiles);
-        SumAcross(tile, tile + classes_ * kTileRows, kTileRows, i, kTileRows,
+        const auto read = [tile](int64_t plane, int at) {
+          return M::Read(tile + plane + at);
+        };
+        SumAcross(read, kTileRows, i, kTileRows,
                   logits_ + std::min(i + kTileRows, count_) * classes_);
       }
     } else {
@@ -82,8 +89,9 @@ class Loops {
 
     const int64_t step = job_.inner > 1 ? 1 : classes_, inner = job_.inner;
     for (int i = 0; i < count_; ++i) {
+      const int64_t place = strip_.is_scattered ? strip_.places[i] : i * step;
       on_[i] = static_cast<Real>(
-          logits_[i * step + std::max(strip_.labels[i], 0) * inner]);
+          logits_[place + std::max(strip_.labels[i], 0) * inner]);
     }
     const Real soft = job_.smoothing, hard = 1 - job_.smoothing;
     Real* const peaks = static_cast<Real*>(job_.peaks) + strip_.first;
@@ -140,11 +148,12 @@ class Loops {
     off_[i] = M::Sum(means);
   }
 
-  // For the strip's positions [at, at + count), whose logits begin at `x`.
-  // Meanwhile it fetches as many from `next`.
-  template <typename T>
-  TF_ONEHOT_INLINE void SumAcross(const T* x, const T* end, int64_t stride,
-                                  int at, int count, const In* next) {
+  // For the strip's positions [at, at + count). `read(c * stride, i)` gives
+  // class c of those from `at + i` on. Meanwhile it fetches as many logits from
+  // `next`.
+  template <typename Reader>
+  TF_ONEHOT_INLINE void SumAcross(Reader read, int64_t stride, int at,
+                                  int count, const In* next) {
     const int64_t classes = classes_;
     for (int64_t first = 0; first < classes; first += kPlanes) {
       const int64_t last = std::min(classes, first + kPlanes);
@@ -152,7 +161,7 @@ class Loops {
         Vector peak =
             first == 0 ? M::All(-M::kInfinity) : M::Read(peak_ + at + i);
         for (int64_t c = first; c < last; ++c) {
-          peak = M::Larger(M::Read(x + c * stride + i, end), peak);
+          peak = M::Larger(read(c * stride, i), peak);
         }
         M::Write(peak, peak_ + at + i);
       }
@@ -166,7 +175,7 @@ class Loops {
         Vector total = {}, mean = {};
         for (int64_t c = first; c < last; ++c) {
           M::Fetch(next, c * stride + i);
-          const Vector gap = M::Read(x + c * stride + i, end) - peak;
+          const Vector gap = read(c * stride, i) - peak;
           total += M::Exp(gap);
           mean += gap * share;
         }
@@ -249,9 +258,9 @@ class Loops {
     for (Int c = 0; c < classes_; ++c) {
       for (int i = 0; i < count; i += kLanes) {
         M::Fetch(from, c * stride + stride + i);
-        const Vector slope =
-            GroupAt(i).Slope(M::Read(from + c * stride + i, end), Ints{} + c);
-        M::Write(slope, out + c * stride + i, out + c * stride + count);
+        const Vector slope = GroupAt(i).Slope(
+            M::Read(strip_, from + c * stride, i, end), Ints{} + c);
+        M::Write(slope, strip_, out + c * stride, i);
       }
     }
   }

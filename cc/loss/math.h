@@ -162,6 +162,29 @@ struct Math {
     }
   }
 
+  // Reads a class's numbers for the positions from the strip's `i` on, where
+  // `plane` holds that of its first.
+  template <typename T>
+  static TF_ONEHOT_INLINE Vector Read(const Strip& strip, const T* plane, int i,
+                                      const T* end) {
+    if (!strip.is_scattered) return Read(plane + i, end);
+    T gathered[kLanes];
+    for (int lane = 0; lane < kLanes; ++lane)
+      gathered[lane] = plane[strip.places[i + lane]];
+    return Read(gathered);
+  }
+
+  template <typename T>
+  static TF_ONEHOT_INLINE void Write(Vector x, const Strip& strip, T* plane,
+                                     int i) {
+    if (!strip.is_scattered) return Write(x, plane + i, plane + strip.count);
+    T lanes[kLanes];
+    Write(x, lanes);
+    const int count = std::min(kLanes, strip.count - i);
+    for (int lane = 0; lane < count; ++lane)
+      plane[strip.places[i + lane]] = lanes[lane];
+  }
+
   // Lane i is lane `Pick(i)` of the two vectors, counted through both.
   template <int (*Pick)(int)>
   static TF_ONEHOT_INLINE Vector Shuffle(Vector a, Vector b) {

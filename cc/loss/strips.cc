@@ -5,6 +5,9 @@
 namespace tf_onehot::cpu {
 namespace {
 
+// Smaller planes took longer a strip each than read one number at a time.
+constexpr int64_t kSmallPlane = 16;
+
 void ReadLabels(const Simd& simd, const Labelled& job, Strip* strip) {
   const int count = strip->count;
   const Ids ids = {job.labels, job.label_type, -1};
@@ -37,12 +40,24 @@ void ReadLabels(const Simd& simd, const Labelled& job, Strip* strip) {
 void ForEachStrip(const Simd& simd, const Labelled& job, int64_t first,
                   int64_t last, const std::function<void(const Strip&)>& fn) {
   Strip strip;
+  strip.is_scattered = job.inner > 1 && job.inner < kSmallPlane;
+  const bool ends_with_plane = job.inner >= kSmallPlane;
   for (strip.first = first; strip.first < last; strip.first += strip.count) {
     const int64_t block = strip.first / job.inner,
                   place = strip.first % job.inner;
-    const int64_t run = job.inner > 1 ? job.inner - place : Strip::kMost;
+    const int64_t run = ends_with_plane ? job.inner - place : Strip::kMost;
     strip.count = std::min<int64_t>({Strip::kMost, run, last - strip.first});
     strip.offset = block * job.classes * job.inner + place;
+    if (strip.is_scattered) {
+      int64_t at = 0, column = place;
+      for (int i = 0; i < strip.count; ++i, ++at) {
+        strip.places[i] = at;
+        if (++column < job.inner) continue;
+        column = 0;
+        at += (job.classes - 1) * job.inner;
+      }
+      std::fill(strip.places + strip.count, std::end(strip.places), 0);
+    }
     ReadLabels(simd, job, &strip);
     fn(strip);
   }

@@ -29,8 +29,9 @@ struct Labelled {
   int64_t size() const { return outer * classes * inner; }
 };
 
-// Positions that are evenly spaced: rows if `inner` is 1, and otherwise
-// neighbours in each class's plane.
+// A run of positions. They are rows if `inner` is 1, and otherwise neighbours
+// in each class's plane, unless the planes are so small that a strip is
+// scattered over many.
 struct Strip {
   // A few numbers for each of this many stay in the first-level cache.
   static constexpr int kMost = 512;
@@ -40,6 +41,8 @@ struct Strip {
   int64_t offset;  // Of that one's first prediction.
   int count;
   int32_t labels[kMost];  // Classes, or the above. Ignored past `count`.
+  bool is_scattered;
+  int64_t places[kMost];  // If so, each one's first prediction, from `offset`.
 };
 
 // Calls `fn` on strips that cover positions [first, last), in order.

@@ -1,10 +1,8 @@
-// Compiles the file that TF_ONEHOT_LOOPS names once for each instruction set.
-// That file defines `Loops<In>::Run`, and has `Math` and `kBytes` to do it
-// with.
+// Compiles the file that TF_ONEHOT_LOOPS names, once for each instruction set.
+// That file uses `Math` and `kBytes` to define `Loops<In>::Run`.
 //
-// Templates alone would not do. A compiler settles how to compare vectors, and
-// how to pass them, by the instruction set in force where a function is
-// written.
+// Templates alone would not do. A compiler settles how to compare and pass
+// vectors by the instruction set in force where a function is written.
 #include <algorithm>
 #include <cmath>
 #include <cstring>

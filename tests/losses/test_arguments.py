@@ -9,7 +9,7 @@ import tensorflow as tf
 from tests.losses.support import assert_close, sample
 from tests.support import name_of, run
 from tf_onehot._runtime.library import ops
-from tf_onehot.losses import SparseCategoricalCrossentropy, SparseDice
+from tf_onehot.losses import SparseCategoricalCrossentropy, SparseDice, sparse_dice
 
 LABELS, X = sample((2, 3, 4))
 every_loss = pytest.mark.parametrize(
@@ -105,6 +105,49 @@ def test_mistakes_in_crossentropy(options, error, message):
 def test_class_weights_that_turn_out_not_to_fit(class_weight):
     with pytest.raises(tf.errors.InvalidArgumentError, match="`class_weight` must"):
         run("dynamic", SparseCategoricalCrossentropy(class_weight=class_weight), LABELS, X)
+
+
+@pytest.mark.parametrize(
+    ("loss", "labels"),
+    [
+        (SparseCategoricalCrossentropy(), LABELS[:1]),
+        (SparseCategoricalCrossentropy(), LABELS[:, :1]),
+        (SparseDice(), LABELS.T),
+        (SparseCategoricalCrossentropy(class_weight=[1, 2, 3]), LABELS),
+    ],
+)
+def test_xla_gives_no_number_for_shapes_that_turn_out_not_to_fit(loss, labels):
+    specs = [tf.TensorSpec([None] * 2, tf.int32), tf.TensorSpec([None] * 3)]
+    compiled = tf.function(lambda y, x: loss(y, x), specs, jit_compile=True)
+    if labels.size == LABELS.size:
+        assert np.isnan(compiled(labels, X))
+    else:
+        with pytest.raises(tf.errors.InvalidArgumentError, match="reshape"):
+            compiled(labels, X)
+
+
+@every_loss
+def test_xla_takes_a_batch_whose_size_depends_on_the_data(loss):
+    def some(labels, x):
+        kept = tf.reduce_all(labels == labels[:1], 1)
+        return loss(True)(labels[kept], x[kept])
+
+    assert_close([run("xla", some, LABELS, X)], [loss(True)(LABELS[:1], X[:1])])
+
+
+def test_a_list_is_not_rounded_for_a_float64_loss():
+    loss = SparseCategoricalCrossentropy(True, dtype="float64")
+    assert_close([loss([0], [[1000.1, 1000.2]])], [np.log1p(np.exp(0.1))], 1e-12)
+
+
+def test_dice_refuses_what_keras_would_broadcast_against_its_samples():
+    assert SparseDice(True)(LABELS, X, [[2], [2]]) == 2 * SparseDice(True)(LABELS, X)
+    with pytest.raises(ValueError, match="one number for each sample"):
+        SparseDice()(LABELS, X, np.ones([2, 2]))
+    x = tf.constant(X)
+    x._keras_mask = tf.ones([2, 3], tf.bool)
+    with pytest.raises(ValueError, match="use the class"):
+        sparse_dice(LABELS, x)
 
 
 def test_dice_needs_samples_first():

@@ -116,6 +116,12 @@ def test_dice_leaves_out_masked_positions_and_weighs_samples(ignore):
     assert_close([loss(labels, spoil(x, void, 255), weights)], [each @ weights / 3])
 
 
+def test_a_mask_of_lower_rank_covers_dices_leading_axes():
+    labels, x = sample((4, 3, 3, 5))
+    void = np.where(MASK[..., None], labels, 255)
+    assert masked(SparseDice(True), MASK)(labels, x) == SparseDice(True, 255)(void, x)
+
+
 def test_dice_is_keras_own_for_each_class():
     labels, x = sample((2, 30, 3))
     p = tf.nn.softmax(x)

@@ -216,7 +216,7 @@ def test_none_of_the_stock_form_runs(loss, way):
     compute = loss(loss is not SparseDice, -1)
     results, ran, ops = executed(way(lambda y, x: compute(y, x)), labels, x)
     assert list(ran.values()) == [1, 1, 1]
-    assert not ops & {"Exp", "TensorScatterAdd", "UnsortedSegmentSum", "Sqrt"}
+    assert not ops & {"Exp", "TensorScatterAdd", "UnsortedSegmentSum", "Log"}
     assert_close(results, with_gradient(compute)(labels, x))
 
 

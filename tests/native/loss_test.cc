@@ -261,6 +261,7 @@ int main(int argc, char** argv) {
     check(2, 21, n);
     check(34, n, 1);
     check(1, n, 19);
+    check(n, 9, 3);
   }
   test::CheckRounding(Type::kHalf);
   test::CheckRounding(Type::kBfloat16);

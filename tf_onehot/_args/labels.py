@@ -29,20 +29,38 @@ def _as_dense(value: Any, name: str) -> tf.Tensor:
     return tensor
 
 
-def as_predictions(y_pred: Any, axis: int) -> tf.Tensor:
-    """Floats, with some classes along `axis`."""
+def as_predictions(y_pred: Any, axis: int, dtype: tf.DType | None = None) -> tf.Tensor:
+    """Floats of any `dtype` asked for, with some classes along `axis`."""
     predictions = _as_dense(y_pred, "y_pred")
     shape = predictions.shape
     if shape.rank is not None and not -shape.rank <= axis < shape.rank:
         raise ValueError(f"`axis` must be an axis of `y_pred`, of shape {shape}, got {axis}")
     if shape.rank and shape[axis] == 0:
         raise ValueError(f"`y_pred` must have at least one class, got shape {shape}")
+    if dtype == tf.float32 and predictions.dtype in (tf.float16, tf.bfloat16):
+        return predictions  # They are summed in float32 anyway, with no copy.
     # Python floats are float32 to TensorFlow; arrays and tensors keep their type.
     keeps_type = predictions.dtype.is_floating and not isinstance(y_pred, list | tuple)
-    return predictions if keeps_type else tf.cast(predictions, tf.float32)
+    return tf.cast(predictions, dtype or (predictions.dtype if keeps_type else tf.float32))
 
 
-def as_labels(y_true: Any, predictions: tf.Tensor, axis: int) -> tf.Tensor:
+class LateChecks:
+    """Checks of sizes that are known only at run time. XLA drops them, so there they give NaN."""
+
+    def __init__(self) -> None:
+        self._verdicts: list[tf.Tensor] = []
+
+    def require(self, ok: tf.Tensor, message: list[Any], labels: tf.Tensor) -> tf.Tensor:
+        self._verdicts.append(ok)
+        return require(ok, lambda: message, labels)
+
+    def spoil(self, losses: tf.Tensor) -> tf.Tensor:
+        if not self._verdicts:
+            return losses
+        return losses + tf.sqrt(-tf.cast(~tf.reduce_all(self._verdicts), losses.dtype))
+
+
+def as_labels(y_true: Any, predictions: tf.Tensor, axis: int, checks: LateChecks) -> tf.Tensor:
     """Ids, in the shape of the predictions less their class axis."""
     labels, shape = _as_dense(y_true, "y_true"), predictions.shape
     wanted = tf.TensorShape(None)
@@ -61,12 +79,24 @@ def as_labels(y_true: Any, predictions: tf.Tensor, axis: int) -> tf.Tensor:
     without = tf.concat([before, after], 0)
     with_one = tf.concat([before, constant([1], tf.int64), after], 0)
     ok = all_equal(given, without) | all_equal(given, with_one)
-    labels = require(ok, lambda: [_SHAPE_RULE, without, "got", given], labels)
-    if wanted.rank is None or labels.shape.rank != wanted.rank:
-        labels = tf.reshape(labels, tf.cast(without, tf.int32))
+    labels = checks.require(ok, [_SHAPE_RULE, without, "got", given], labels)
+    labels = tf.reshape(labels, tf.cast(without, tf.int32))
     if wanted.rank is not None and not labels.shape.is_subtype_of(wanted):
         labels.set_shape(wanted)
     return labels
+
+
+def check_one_weight_each(sample_weight: Any) -> None:
+    """Keras would broadcast a weight for each position against the samples' losses."""
+    if sample_weight is None:
+        return
+    known = _as_dense(sample_weight, "sample_weight").shape
+    shape = tuple(known) if known.rank else ()
+    if shape[1:] not in ((), (1,)):
+        raise ValueError(
+            f"`sample_weight` must have one number for each sample, got shape {shape}: "
+            "leave positions out with `ignore_class`"
+        )
 
 
 def as_smoothing(value: Any) -> float:
@@ -102,7 +132,9 @@ def as_class_weight(value: Any, ignore_class: int | None) -> ClassWeight | None:
     return {as_static_depth(k, "class_weight key"): w for k, w in pairs if k != ignore_class}
 
 
-def weights_for(class_weight: ClassWeight | None, labels: tf.Tensor, classes: tf.Tensor) -> Any:
+def weights_for(
+    class_weight: ClassWeight | None, labels: tf.Tensor, classes: tf.Tensor, checks: LateChecks
+) -> Any:
     """The first so many classes' weights, and `labels` after a check that those classes exist."""
     if class_weight is None or class_weight == {}:
         return np.ones(0), labels
@@ -113,7 +145,7 @@ def weights_for(class_weight: ClassWeight | None, labels: tf.Tensor, classes: tf
     known = tf.get_static_value(classes)
     if known is None:
         fits = tf.equal(count, classes) if is_list else count <= classes
-        labels = require(fits, lambda: [rule, classes], labels)
+        labels = checks.require(fits, [rule, classes], labels)
     elif count > known or (is_list and count < known):
         raise ValueError(f"{rule} {known}")
     if isinstance(class_weight, list):

@@ -5,7 +5,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from .._args.labels import ClassWeight, as_labels, as_predictions, weights_for
+from .._args.labels import ClassWeight, LateChecks, as_labels, as_predictions, weights_for
 from .._runtime.constants import constant
 from .class_sums import class_sums
 from .classes import widen
@@ -33,15 +33,8 @@ def _classes(predictions: tf.Tensor, axis: int) -> tf.Tensor:
     return tf.shape(predictions)[axis] if known is None else constant(known, tf.int32)
 
 
-def _in_type(predictions: tf.Tensor, dtype: tf.DType | None) -> tf.Tensor:
-    """Spares half types the cast to float32, in which they are summed anyway."""
-    return (
-        predictions if dtype in (None, sum_type(predictions.dtype)) else tf.cast(predictions, dtype)
-    )
-
-
 def _logits_behind(y_pred: Any) -> tf.Tensor | None:
-    """The input of the activation that made `y_pred`, wherever Keras's loss would find it."""
+    """The input of the activation that made `y_pred`, which Keras notes on its result."""
     if hasattr(y_pred, "_keras_logits"):
         return y_pred._keras_logits
     is_softmax = tf.is_symbolic_tensor(y_pred) and y_pred.op.type == "Softmax"
@@ -60,15 +53,16 @@ def crossentropy(
 ) -> tf.Tensor:
     if (logits := _logits_behind(y_pred)) is not None:
         y_pred, from_logits = logits, True
-    x = _in_type(as_predictions(y_pred, axis), dtype)
-    classes, real = _classes(x, axis), sum_type(x.dtype)
-    weights, labels = weights_for(class_weight, as_labels(y_true, x, axis), classes)
+    x = as_predictions(y_pred, axis, dtype)
+    classes, real, checks = _classes(x, axis), sum_type(x.dtype), LateChecks()
+    weights, labels = weights_for(class_weight, as_labels(y_true, x, axis, checks), classes, checks)
     labels = check_range(labels, classes, ignore_class, "y_true")
     ignored = allowed_ids(ignore_class, labels.dtype)
     at = Positions(labels, classes, ignored)
     mask = at.kept if ignored else None
     if from_logits:
-        return with_mask(cross_entropy(x, labels, axis, ignored, smoothing, weights), mask)
+        losses = cross_entropy(x, labels, axis, ignored, smoothing, weights)
+        return with_mask(checks.spoil(losses), mask)
 
     # Keras clips probabilities. It normalises them after that for the label's term, and before
     # it for the smoothing's.
@@ -81,7 +75,7 @@ def crossentropy(
         uniform = -tf.reduce_mean(log(x / tf.reduce_sum(x, axis, keepdims=True)), axis)
         uniform = at.masked(uniform * weights_of(at.classes, constant(weights, real)))
         losses = (1 - smoothing) * losses + smoothing * uniform
-    return with_mask(losses, mask)
+    return with_mask(checks.spoil(losses), mask)
 
 
 def position_weights(
@@ -89,8 +83,8 @@ def position_weights(
 ) -> tf.Tensor:
     """The weight of each position's class."""
     x = as_predictions(y_pred, axis)
-    classes = _classes(x, axis)
-    weights, labels = weights_for(class_weight, as_labels(y_true, x, axis), classes)
+    classes, checks = _classes(x, axis), LateChecks()
+    weights, labels = weights_for(class_weight, as_labels(y_true, x, axis, checks), classes, checks)
     return weights_of(Positions(labels, classes, []).classes, constant(weights, dtype))
 
 
@@ -102,13 +96,17 @@ def dice(
     axis: int,
     dtype: tf.DType | None = None,
 ) -> tf.Tensor:
-    x = _in_type(as_predictions(y_pred, axis), dtype)
+    x = as_predictions(y_pred, axis, dtype)
     if axis in (0, -(x.shape.rank or 0)):
         raise ValueError(f"`axis` must come after the samples' in {x.shape}, got {axis}")
-    classes, labels = _classes(x, axis), as_labels(y_true, x, axis)
+    classes, checks = _classes(x, axis), LateChecks()
+    labels = as_labels(y_true, x, axis, checks)
     if (mask := mask_of(y_pred)) is not None:
         (ignore_class,) = allowed_ids(ignore_class, labels.dtype) or [_MASKED]
-        labels = tf.where(tf.cast(mask, tf.bool), widen(labels), constant(ignore_class, tf.int64))
+        mask = tf.cast(mask, tf.bool)
+        while mask.shape.rank < (labels.shape.rank or 0):  # A mask covers the leading axes.
+            mask = tf.expand_dims(mask, -1)
+        labels = tf.where(mask, widen(labels), constant(ignore_class, tf.int64))
     labels = check_range(labels, classes, ignore_class, "y_true")
     ignored = allowed_ids(ignore_class, labels.dtype)
     if from_logits:
@@ -123,4 +121,5 @@ def dice(
     occurs = tf.sign(counts)
     terms = occurs - 2 * hits / (sums + tf.maximum(counts, 1))
     occurring = tf.reduce_sum(occurs, 1)
-    return with_mask(tf.reduce_sum(terms, 1) / tf.maximum(occurring, 1), occurring > 0)
+    losses = tf.reduce_sum(terms, 1) / tf.maximum(occurring, 1)
+    return with_mask(checks.spoil(losses), occurring > 0)
