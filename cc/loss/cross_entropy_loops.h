@@ -35,7 +35,7 @@ class Loops {
   static constexpr int32_t kIgnored = Strip::kIgnored;
 
   static constexpr int kTileRows = 2 * kLanes;
-  // Turning was faster for the losses up to about this many classes.
+  // Turning drew level with reading along at about this many classes.
   static constexpr int kMostTurned = 6 * kLanes;
   // Up to this many, a gradient along the rows would leave many lanes idle.
   static constexpr int kMostFlat = kBytes == 16 ? kLanes / 2 : 3 * kLanes;

@@ -5,7 +5,8 @@
 namespace tf_onehot::cpu {
 namespace {
 
-// Smaller planes took longer a strip each than read one number at a time.
+// Planes smaller than this are scattered. A strip for each plane took several
+// times as long as that at size 2, and under half as long at 16.
 constexpr int64_t kSmallPlane = 16;
 
 void ReadLabels(const Simd& simd, const Labelled& job, Strip* strip) {

@@ -96,6 +96,16 @@ def test_positions_index_ragged_and_sparse_input(mode):
     )
 
 
+@pytest.mark.parametrize("ignore_index", [255, -1])
+@pytest.mark.parametrize("position", [1023, 1024, 2999])
+def test_a_bad_id_is_found_past_whole_batches_of_good_ones(position, ignore_index):
+    ids = np.resize([0, 2, ignore_index], 3000)
+    assert one_hot(ids, 3, strict=True, ignore_index=ignore_index).numpy().sum() == 2000
+    ids[position] = 3
+    with pytest.raises(tf.errors.InvalidArgumentError, match=rf"position \[{position}\]"):
+        one_hot(ids, 3, strict=True, ignore_index=ignore_index)
+
+
 @modes_without_xla
 def test_each_column_has_its_own_range(mode):
     text = message_of(mode, lambda x: one_hot_columns(x, [9, 2], strict=True), [[8, 1], [8, 2]])
