@@ -367,15 +367,17 @@ def test_the_product_waits_for_whatever_the_encoding_did():
 
 def test_the_environment_turns_fusion_off_and_a_device_without_our_kernel_has_none():
     script = """
-        import os, tensorflow as tf, tf_onehot
+        import tensorflow as tf, tf_onehot
         from tests.support import counting
         tf_onehot.accelerate(fuse=True)
+        lines = []
         for device in ("CPU", "XLA_CPU"):
             for one_hot in (tf.one_hot, tf_onehot.one_hot):
                 product = tf.function(lambda x: one_hot(x, 99) @ tf.ones([99, 1]))
                 with tf.device(f"/device:{device}:0"), counting() as ran:
                     assert product(tf.constant([1, -1])).numpy().tolist() == [[1], [0]]
-                print("ran", *ran, end=".")
+                lines.append(" ".join(["ran", *ran]) + ".")
+        print("".join(lines))
     """
     for value, op in (("0", "OneHot"), ("1", "Product")):
         output = run_python(

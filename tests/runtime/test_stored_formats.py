@@ -46,6 +46,8 @@ def test_saved_models(name):
 
 @pytest.mark.parametrize("name", [name for name in STORED if name.endswith(".keras")])
 def test_importing_the_package_is_enough_to_load_a_keras_file(name, tmp_path):
+    if "dense" in name and "quantization_config" not in keras.layers.Dense(1).get_config():
+        pytest.skip("this Keras is too old to read a newer one's Dense")
     script = """
         import sys, keras, numpy as np
         import tf_onehot

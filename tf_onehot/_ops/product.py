@@ -35,7 +35,8 @@ def _stock(
     # Cast first: TFLite cannot gather float16.
     rows = take(_for_sums(matrix), tf.where(valid, cells, constant(0, tf.int64)))
     kept = tf.where(tf.expand_dims(valid, -1), rows, constant(0, rows.dtype))
-    return tf.cast(tf.reduce_sum(kept, axis=-2), matrix.dtype)
+    # ONNX Runtime 1.23 skips an empty sum over a negative axis.
+    return tf.cast(tf.reduce_sum(kept, axis=(kept.shape.rank or 0) - 2), matrix.dtype)
 
 
 def _stock_gradient(
