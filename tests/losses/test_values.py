@@ -159,7 +159,8 @@ def test_a_perfect_prediction_with_void_pixels_has_no_dice_loss():
 @main_modes
 def test_dice_stays_accurate_on_a_large_mask(mode):
     labels, x = np.zeros([1, 600, 600], np.int32), np.full([1, 600, 600, 1], 0.99, np.float32)
-    assert_close([run(mode, sparse_dice, labels, x)], support.dice(labels, x)[:1], 1e-4)
+    error = 1e-3 if mode == "xla" else 1e-4  # XLA chooses the order of a reduction.
+    assert_close([run(mode, sparse_dice, labels, x)], support.dice(labels, x)[:1], error)
 
 
 @every_loss

@@ -14,7 +14,7 @@ from tests.support import assert_same, our_kernel, run, run_python
 from tests.table import CASES, IDS, PORTABLE, weighted
 from tf_onehot import multi_hot, one_hot
 
-IS_2_20 = tf.__version__.startswith("2.20.")
+IS_OLD_TF = tf.__version__.startswith(("2.20.", "2.21."))
 # The last for Python 3.10. Its OneHot divides by zero on no ids.
 IS_OLD_ONNX = onnxruntime.__version__.startswith("1.23.")
 
@@ -52,7 +52,7 @@ every_converter = pytest.mark.parametrize("convert", CONVERTERS.values(), ids=CO
 @every_converter
 @pytest.mark.parametrize("case", PORTABLE)
 def test_converted_graphs_equal_our_kernels_even_on_no_ids(case, convert):
-    if IS_2_20 and case == "inner axis" and convert is not on_onnx:
+    if IS_OLD_TF and case == "inner axis" and convert is not on_onnx:
         pytest.skip("this converter cannot select float16")
     converted = convert(
         CASES[case].call, tf.TensorSpec([None, 2 if CASES[case].two_columns else None], "int32")
@@ -69,7 +69,7 @@ def test_converted_graphs_equal_our_kernels_even_on_no_ids(case, convert):
 @pytest.mark.parametrize("loaded", [False, True], ids=["traced for XLA", "traced before"])
 @pytest.mark.parametrize("case", PORTABLE)
 def test_xla_takes_a_batch_whose_size_depends_on_the_data(case, loaded):
-    if IS_2_20 and case == "ragged":
+    if IS_OLD_TF and case == "ragged":
         pytest.skip("this XLA crashes on, or garbles, any tf.cumsum of such a size")
     encode = CASES[case].call
     if loaded:
