@@ -20,6 +20,8 @@ SECTIONS = [
     "headline",
     "sceptic",
     "encoders",
+    "tables",
+    "strings",
     "memory",
     "served",
     "overheads",

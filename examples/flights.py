@@ -1,85 +1,66 @@
-"""Encodes real flights, then trains a model of late arrival three ways."""
+"""Will a flight arrive late? From the table in its file to a saved model, and back."""
 
 import argparse
 import os
+import tempfile
 import time
-from collections.abc import Callable
+from pathlib import Path
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 
 import keras
 import numpy as np
-import tensorflow as tf
-from tqdm import tqdm
+import pandas as pd
 
 import tf_onehot
-from examples.flights_data import COLUMNS, Flights, load_flights
+from examples.flights_data import COLUMNS, read_flights
 
+LATE_MINUTES = 15
 BATCH = 4096
-EPOCHS = 3
+EPOCHS = 5
 
 
-def encode_all(flights: Flights) -> None:
-    def by_column(one_hot: Callable[..., tf.Tensor]) -> Callable[[tf.Tensor], list[tf.Tensor]]:
-        return lambda x: [one_hot(x[:, i], depth) for i, depth in enumerate(flights.depths)]
-
-    batches = tf.data.Dataset.from_tensor_slices(flights.codes).batch(BATCH).cache()
-    stock = batches.map(by_column(tf.one_hot))
-    ours = batches.map(by_column(tf_onehot.one_hot))
-    fused = batches.map(lambda x: tf_onehot.one_hot_columns(x, flights.depths))
-    joined = stock.map(lambda *columns: tf.concat(columns, axis=1))
-
-    checks = tqdm(tf.data.Dataset.zip(stock, ours, fused), "checking", unit="batch")
-    for wanted, columns, table in checks:
-        blocks = np.split(table.numpy(), np.cumsum(flights.depths)[:-1], axis=1)
-        if not all(map(np.array_equal, [*wanted, *wanted], [*columns, *blocks])):
-            raise SystemExit("tf_onehot and tf.one_hot disagree")
-    print("Every batch equals tf.one_hot's.\n")
-
-    pipelines = {
-        "tf.one_hot": stock,
-        "tf_onehot.one_hot": ours,
-        "concat of tf.one_hot": joined,
-        "tf_onehot.one_hot_columns": fused,
-    }
-    for name, pipeline in pipelines.items():
-        start = time.perf_counter()
-        for batch in tqdm(pipeline, name, unit="batch", leave=False):
-            del batch
-        print(f"{name:28}{len(flights.codes) / (time.perf_counter() - start):12,.0f} flights/s")
+def is_late(flights: pd.DataFrame) -> np.ndarray:
+    return (flights["arr_delay"] >= LATE_MINUTES).to_numpy(np.float32)
 
 
-def stock_layers(codes: keras.KerasTensor, depths: list[int]) -> keras.KerasTensor:
-    columns = [
-        keras.layers.CategoryEncoding(depth, "one_hot")(codes[:, i])
-        for i, depth in enumerate(depths)
-    ]
-    return keras.layers.Concatenate()(columns)
+def train(seen: pd.DataFrame, held_out: pd.DataFrame) -> keras.Model:
+    table = tf_onehot.layers.OneHotTable(name="table")
+    table.adapt(seen[COLUMNS])
+    print(f"{sum(table.depths):,} categories in {', '.join(COLUMNS)}")
+
+    inputs = table.get_inputs()
+    # The penalty keeps a plane with two flights from outweighing an hour with thousands.
+    late = keras.layers.Dense(
+        1, "sigmoid", kernel_regularizer=keras.regularizers.L2(2e-5), name="late"
+    )
+    model = keras.Model(inputs, late(table(inputs)))
+    model.compile(keras.optimizers.Adam(0.02), "binary_crossentropy", metrics=["auc"])
+
+    start = time.perf_counter()
+    model.fit(table.as_tensors(seen), is_late(seen), BATCH, EPOCHS, verbose=2)
+    seconds, fused = (
+        time.perf_counter() - start,
+        tf_onehot.kernel_runs()["TfOnehot>ProductGradient"],
+    )
+    _, auc = model.evaluate(table.as_tensors(held_out), is_late(held_out), BATCH, verbose=0)
+    print(f"\nHeld-out AUC {auc:.3f}, after {seconds:.1f} s and {fused} fused steps")
+    return model
 
 
-def our_layer(codes: keras.KerasTensor, depths: list[int]) -> keras.KerasTensor:
-    return tf_onehot.layers.OneHotColumns(depths)(codes)
+def explain(model: keras.Model) -> None:
+    names = model.get_layer("table").get_feature_names()
+    weights = pd.Series(model.get_layer("late").kernel.numpy()[:, 0], names)
+    print("\nThe categories that weigh most (above 0 means later):")
+    print(
+        weights.sort_values(key=abs, ascending=False)
+        .head(6)
+        .to_string(float_format="{:+.2f}".format)
+    )
 
 
-def train(name: str, encode: Callable[..., keras.KerasTensor], flights: Flights) -> None:
-    arrived = np.flatnonzero(~np.isnan(flights.late))
-    held_out, seen = np.split(np.random.default_rng(0).permutation(arrived), [len(arrived) // 5])
-
-    keras.utils.set_random_seed(0)
-    codes = keras.Input([len(COLUMNS)], dtype="int32")
-    hidden = keras.layers.Dense(16, "relu")(encode(codes, flights.depths))
-    model = keras.Model(codes, keras.layers.Dense(1, "sigmoid")(hidden))
-    model.compile(keras.optimizers.Adam(0.01), "binary_crossentropy", metrics=["auc"])
-
-    seconds, before = [], tf_onehot.kernel_runs()["TfOnehot>ProductGradient"]
-    for _ in tqdm(range(EPOCHS), name, unit="epoch", leave=False):
-        start = time.perf_counter()
-        model.fit(flights.codes[seen], flights.late[seen], BATCH, shuffle=False, verbose=0)
-        seconds.append(time.perf_counter() - start)
-    _, auc = model.evaluate(flights.codes[held_out], flights.late[held_out], BATCH, verbose=0)
-    fused = tf_onehot.kernel_runs()["TfOnehot>ProductGradient"] - before
-    pace = f"{np.median(seconds):.2f} s per epoch"
-    print(f"{name:28}held-out AUC {auc:.3f}, {pace}, {fused} fused steps")
+def chance(model: keras.Model, flight: pd.DataFrame) -> float:
+    return float(model(model.get_layer("table").as_tensors(flight))[0, 0])
 
 
 def main() -> None:
@@ -88,19 +69,22 @@ def main() -> None:
     every = parser.parse_args().every
     if every < 1:
         parser.error(f"--every must be 1 or more, got {every}")
-    codes, depths, late = load_flights()
-    flights = Flights(codes[::every], depths, late[::every])
-    print(
-        f"{len(flights.codes):,} flights, {sum(depths):,} categories in {', '.join(COLUMNS)}; "
-        f"{(flights.codes < 0).sum():,} missing values"
-    )
-    encode_all(flights)
-    print("\nWill a flight arrive late?")
-    train("stock Keras layers", stock_layers, flights)
-    tf_onehot.accelerate(fuse=True)
-    train("the same, accelerated", stock_layers, flights)
-    tf_onehot.accelerate(False)
-    train("tf_onehot OneHotColumns", our_layer, flights)
+    keras.utils.set_random_seed(0)
+    flights = read_flights()[::every].dropna(subset="arr_delay")
+    if len(flights) < 5:
+        parser.error(f"--every must leave 5 or more flights that arrived, got {len(flights)}")
+    print(f"{len(flights):,} flights arrived")
+    held_out = flights.sample(frac=0.2)
+    model = train(flights.drop(held_out.index), held_out)
+    explain(model)
+
+    with tempfile.TemporaryDirectory() as folder:
+        model.save(path := Path(folder, "flights.keras"))
+        reloaded = keras.saving.load_model(path)
+    flight = held_out[COLUMNS].head(1).assign(tailnum="N0NEW")
+    print(f"\nA flight in a plane that the model has never seen:\n{flight.to_string(index=False)}")
+    print(f"Chance of being late: {chance(model, flight):.1%}")
+    print(f"After saving and reloading: {chance(reloaded, flight):.1%}")
 
 
 if __name__ == "__main__":

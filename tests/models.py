@@ -36,6 +36,8 @@ FROM_FUNCTIONS = {
     "weighted": reference.multi_hot(IDS, 4, counts=True, weights=WEIGHTS),
     "ragged": np.stack([reference.multi_hot(bag, 4) for bag in np.split(IDS.ravel(), [2, 2])]),
     "columns": reference.one_hot_columns(IDS, [2, 5, 3], np.int32),
+    "decoded": np.where((IDS >= 0) & (IDS < [2, 5, 3]), IDS, -1),
+    "largest": np.int32([1, 2, 0, 0]),
     "ones": np.ones([len(IDS), 2], np.float32),
 }
 
@@ -58,6 +60,7 @@ def make_model():
 def make_module():
     def encode(ids, weights, float_ids):
         flat = tf.reshape(ids, [-1])
+        columns = tf_onehot.one_hot_columns(ids, [2, 5, 3], dtype=tf.int32)
         splits = tf.stack([0, 2, 2, tf.size(flat)])
         return {
             "strict": tf_onehot.one_hot(ids, 5, strict=True, ignore_index=-1),
@@ -73,7 +76,9 @@ def make_module():
             "ragged": tf_onehot.multi_hot(
                 tf.RaggedTensor.from_row_splits(flat, splits, validate=False), 4
             ),
-            "columns": tf_onehot.one_hot_columns(ids, [2, 5, 3], dtype=tf.int32),
+            "columns": columns,
+            "decoded": tf_onehot.to_indices(columns, depths=[2, 5, 3]),
+            "largest": tf_onehot.to_indices(float_ids),
             "ones": tf_onehot.ones([tf.shape(ids)[0], 2]),
         }
 

@@ -32,6 +32,7 @@ def on_onnxruntime(path, inputs):
     sys.argv += ["--output", f"{path}.onnx"]
     runpy.run_module("tf2onnx.convert", run_name="__main__")
     session = onnxruntime.InferenceSession(f"{path}.onnx")
+    inputs = {k: x.astype(str) if x.dtype.kind == "S" else x for k, x in inputs.items()}
     names = [output.name for output in session.get_outputs()]
     return dict(zip(names, session.run(names, inputs), strict=True))
 
@@ -39,7 +40,7 @@ def on_onnxruntime(path, inputs):
 if __name__ == "__main__":
     folder, runtime = Path(sys.argv[1]), sys.argv[2]
     assert importlib.util.find_spec("tf_onehot") is None
-    for name in ("layers", "functions"):
+    for name in (path.name.removesuffix(".in.npz") for path in folder.glob("*.in.npz")):
         with np.load(folder / f"{name}.in.npz") as inputs:
             outputs = globals()[f"on_{runtime}"](str(folder / name), dict(inputs))
         np.savez(folder / f"{name}.{runtime}.npz", **outputs)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tf_onehot import multi_hot, one_hot, one_hot_columns
+from tf_onehot import multi_hot, one_hot, one_hot_chars, one_hot_columns
 from tf_onehot._ops.class_sums import class_sums
 from tf_onehot._ops.cross_entropy import cross_entropy
 from tf_onehot._ops.product import columns_product
@@ -22,7 +22,7 @@ class Case(NamedTuple):
     op: str  # The one that must run.
     call: Callable  # Takes int32 ids of rank 2, and gives a dense tensor.
     two_columns: bool = False  # Whether the ids must be known to have those.
-    is_portable: bool = True  # False for sparse forms and gradients, which need not convert.
+    is_portable: bool = True  # Sparse forms, strings and gradients need not convert.
     onnx_takes_no_ids: bool = True
 
 
@@ -107,6 +107,9 @@ CASES = {
     "class sums": Case("ClassSums", lambda x: loss(class_sums, x), onnx_takes_no_ids=False),
     "class sums' gradient": Case(
         "ClassSumsGradient", lambda x: loss(class_sums, x, True), is_portable=False
+    ),
+    "strings": Case(
+        "OneHotChars", lambda x: one_hot_chars(tf.as_string(x), "-12", length=2), is_portable=False
     ),
     "strict": Case("FirstBadId", lambda x: one_hot(x, 9, strict=True, ignore_index=-1)),
     "sparse ids": Case(

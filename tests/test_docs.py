@@ -8,6 +8,7 @@ import pytest
 import tensorflow as tf
 
 import tf_onehot
+from examples.flights_data import read_flights
 
 from .support import ROOT
 
@@ -17,8 +18,13 @@ PAGES = [
     if "```pycon" in path.read_text()
 ]
 DOCUMENTED = [
-    getattr(tf_onehot, name)
-    for name in ("one_hot", "ones", "multi_hot", "one_hot_columns", "kernel_runs")
+    tf_onehot.one_hot,
+    tf_onehot.ones,
+    tf_onehot.multi_hot,
+    tf_onehot.one_hot_columns,
+    tf_onehot.one_hot_chars,
+    tf_onehot.to_indices,
+    tf_onehot.kernel_runs,
 ]
 for module in (tf_onehot.layers, tf_onehot.losses):
     DOCUMENTED += [getattr(module, name) for name in module.__all__]
@@ -34,6 +40,8 @@ def check(text, name, names):
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
 def test_pages(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    if "flights.csv" in page.read_text():
+        read_flights()[::5].to_csv("flights.csv", index=False)
     check("\n".join(re.findall(r"```pycon\n(.*?)```", page.read_text(), re.S)), page.name, {})
 
 

@@ -4,14 +4,15 @@ import sys
 import numpy as np
 from sklearn.preprocessing import OneHotEncoder
 
-from examples.flights_data import load_flights
+from examples.flights_data import COLUMNS, load_flights, read_flights
 from tf_onehot import one_hot_columns
+from tf_onehot.layers import OneHotTable
 
 from .support import assert_same, shell
 
 
 def test_columns_equal_scikit_learn_on_every_flight():
-    codes, depths, _ = load_flights()
+    codes, depths = load_flights()
     assert (len(codes), sum(depths), (codes < 0).sum()) == (336_776, 4199, 2512)
     categories = [np.arange(depth) for depth in depths]
     encoder = OneHotEncoder(categories=categories, handle_unknown="ignore", dtype=np.float32)
@@ -26,9 +27,19 @@ def test_columns_equal_scikit_learn_on_every_flight():
     assert_same(one_hot_columns(codes, depths, sparse=True).indices, np.int64(expected.nonzero()).T)
 
 
-def test_the_demo_runs_and_all_three_models_learn_the_same():
-    output = shell(sys.executable, "-m", "examples.flights", "--every", 12)
-    assert "Every batch equals" in output and output.count("flights/s") == 4
-    stock, accelerated, ours = map(float, re.findall(r"AUC (\S+),", output))
-    assert ours == accelerated == stock > 0.55
-    assert re.findall(r"(\d+) fused steps", output) == ["0", "18", "18"]
+def test_the_table_equals_scikit_learn_on_every_flight():
+    frame = read_flights()[COLUMNS]
+    encoder = OneHotEncoder(handle_unknown="ignore", min_frequency=20).fit(frame.dropna())
+    table = OneHotTable(min_frequency=20, sparse=True)
+    table.adapt(frame.dropna())
+    assert table.get_feature_names() == list(encoder.get_feature_names_out())
+    assert_same(table(frame).indices, np.int64(encoder.transform(frame).nonzero()).T)
+
+
+def test_the_demo_learns_and_predicts_the_same_after_reloading():
+    output = shell(sys.executable, "-m", "examples.flights", "--every", 6)
+    ((auc, fused),) = re.findall(r"AUC (\S+), .* (\d+) fused steps", output)
+    assert float(auc) > 0.63 and int(fused) == 5 * 11
+    assert re.search(r"hour_[567] +-", output)  # Delays build up over the day.
+    before, after = re.findall(r": (\S+)%", output)
+    assert before == after

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <string>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -16,6 +17,16 @@ namespace tf_onehot {
 template <typename... Parts>
 absl::Status Invalid(const Parts&... parts) {
   return absl::InvalidArgumentError(absl::StrCat(parts...));
+}
+
+// The index of element number `flat`, as in "[1 0]".
+inline std::string Position(const tensorflow::TensorShape& shape,
+                            int64_t flat) {
+  std::vector<int64_t> index(shape.dims());
+  for (int i = shape.dims() - 1; i >= 0; flat /= shape.dim_size(i--)) {
+    index[i] = flat % shape.dim_size(i);
+  }
+  return absl::StrCat("[", absl::StrJoin(index, " "), "]");
 }
 
 inline absl::Status CheckDepth(const char* name, int64_t depth) {

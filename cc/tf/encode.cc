@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "cc/base/buffer_cache.h"
+#include "cc/encode/cpu/chars.h"
 #include "cc/tf/arguments.h"
 #include "cc/tf/context.h"
 #include "tensorflow/core/framework/common_shape_fns.h"
@@ -381,6 +382,78 @@ class ColumnsOp : public EncoderOp {
   std::optional<Tensor> device_starts_;
 };
 
+absl::Status CharsShape(InferenceContext* c) {
+  ShapeHandle table;
+  TF_RETURN_IF_ERROR(c->WithRank(c->input(1), 2, &table));
+  if (!c->RankKnown(c->input(0))) {
+    return tf::shape_inference::UnknownShape(c);
+  }
+  int64_t length;
+  TF_RETURN_IF_ERROR(c->GetAttr("length", &length));
+  std::vector<DimensionHandle> dims;
+  for (int i = 0; i < c->Rank(c->input(0)); ++i) {
+    dims.push_back(c->Dim(c->input(0), i));
+  }
+  dims.insert(dims.end(), {c->MakeDim(length), c->Dim(table, 1)});
+  return SetOutput(c, dims);
+}
+
+REGISTER_OP("TfOnehot>OneHotChars")
+    .Input("strings: string")
+    .Input("table: T")
+    .Output("output: T")
+    .Attr("length: int >= -1 = -1")
+    .Attr("T: {" TF_ONEHOT_NUMBERS "}")
+    .SetShapeFn(CharsShape)
+    .Doc(R"doc(
+Encodes each byte of each string as its row of a table.
+
+strings: Strings of any shape, none longer than `length`.
+table: 256 rows, of up to 128 elements.
+length: The number of rows for each string, which is padded with zeros. -1 means
+  the longest string's.
+)doc");
+
+class CharsOp : public Kernel {
+ public:
+  explicit CharsOp(OpKernelConstruction* context) : Kernel(context) {
+    OP_REQUIRES_OK(context, context->GetAttr("length", &length_));
+  }
+
+  void Run(OpKernelContext* context) override {
+    const Tensor &strings = context->input(0), &table = context->input(1);
+    OP_REQUIRES(
+        context,
+        table.dims() == 2 && table.dim_size(0) == cpu::kByteValues &&
+            table.dim_size(1) <= cpu::kMostLetters,
+        Invalid("`table` must have 256 rows of up to 128 elements, got shape ",
+                table.shape().DebugString()));
+    const tf::tstring* const each = strings.flat<tf::tstring>().data();
+    int64_t length = std::max<int64_t>(length_, 0);
+    for (int64_t s = 0; s < strings.NumElements(); ++s) {
+      length = std::max<int64_t>(length, each[s].size());
+      OP_REQUIRES(context, length_ < 0 || length == length_,
+                  Invalid("`strings` must have at most ", length_,
+                          " bytes each, the `length`, got ", length,
+                          " at position ", Position(strings.shape(), s)));
+    }
+    Dims dims = DimsOf(strings);
+    dims.insert(dims.end(), {length, table.dim_size(1)});
+    Tensor* output;
+    OP_REQUIRES_OK(context, AllocateOutput(context, false, dims, &output));
+    if (output->NumElements() == 0) return;
+    cpu::Encode(
+        MachineOf(context),
+        cpu::CharsJob{[each](int64_t s) { return std::string_view(each[s]); },
+                      strings.NumElements(), length, table.data(),
+                      static_cast<int>(table.TotalBytes() / cpu::kByteValues),
+                      output->data()});
+  }
+
+ private:
+  int64_t length_;
+};
+
 REGISTER_OP("TfOnehot>FirstBadId")
     .Input("indices: TI")
     .Input("depths: int32")
@@ -434,6 +507,8 @@ REGISTER_KERNEL_BUILDER(Name("TfOnehot>MultiHot").Device(tf::DEVICE_CPU),
                         MultiHotOp);
 REGISTER_KERNEL_BUILDER(Name("TfOnehot>OneHotColumns").Device(tf::DEVICE_CPU),
                         ColumnsOp);
+REGISTER_KERNEL_BUILDER(Name("TfOnehot>OneHotChars").Device(tf::DEVICE_CPU),
+                        CharsOp);
 REGISTER_KERNEL_BUILDER(Name("TfOnehot>FirstBadId").Device(tf::DEVICE_CPU),
                         FirstBadIdOp);
 

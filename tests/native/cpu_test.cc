@@ -1,8 +1,10 @@
 // The CPU loops, on each vector path, with and without streaming.
 // Usage: cpu_test STRIDE, or cpu_test huge.
+#include <random>
 #include <thread>
 #include <vector>
 
+#include "cc/encode/cpu/chars.h"
 #include "cc/encode/cpu/encode.h"
 #include "tests/native/cases.h"
 
@@ -23,6 +25,7 @@ class CpuRunner : public Runner {
   void Run(const MultiHotJob& job) override {
     REQUIRE(cpu::Encode(Idle(), job), "out of memory");
   }
+  void Run(const cpu::CharsJob& job) { cpu::Encode(Idle(), job); }
 
  private:
   const cpu::Machine& Idle() {
@@ -34,6 +37,45 @@ class CpuRunner : public Runner {
   std::vector<std::thread> threads_;
   const cpu::Machine machine_;
 };
+
+void CheckChars(CpuRunner& runner, int row_bytes, int length, int count) {
+  std::mt19937 random(row_bytes + length);
+  const auto noise = [&](size_t size) {
+    std::vector<char> bytes(
+        size);  // Exact, so that sanitizers see a stray read.
+    for (char& byte : bytes) byte = random();
+    return bytes;
+  };
+  const std::vector<char> table = noise(cpu::kByteValues * row_bytes);
+  std::vector<std::vector<char>> strings;
+  std::vector<char> expected;
+  for (int s = 0; s < count; ++s) {
+    strings.push_back(noise(s % 2 ? random() % (length + 1) : length));
+    for (const uint8_t byte : strings.back()) {
+      const auto row = table.begin() + byte * row_bytes;
+      expected.insert(expected.end(), row, row + row_bytes);
+    }
+    expected.resize((s + 1) * length * row_bytes);
+  }
+  std::vector<char> out(expected.size(), 0x55);
+  const auto string = [&](int64_t s) {
+    return std::string_view(strings[s].data(), strings[s].size());
+  };
+  runner.Run(cpu::CharsJob{string, count, length, table.data(), row_bytes,
+                           out.data()});
+  REQUIRE(out == expected, "chars, rows of " + std::to_string(row_bytes));
+}
+
+void CheckChars(CpuRunner& runner) {
+  for (int row_bytes = 1; row_bytes <= 2048;
+       row_bytes += 1 + row_bytes / 70 * 200) {
+    CheckChars(runner, row_bytes, 1, 3);
+    CheckChars(runner, row_bytes, 7, 20000 / row_bytes);
+    CheckChars(runner, row_bytes, 20001 / row_bytes, 4);
+  }
+  CheckChars(runner, 2048, 13, 100);
+  CheckChars(runner, 16, 150, 1000);
+}
 
 void CheckTheCallerFinishesWhenNoThreadEverStarts() {
   int scheduled = 0;
@@ -57,6 +99,8 @@ int main(int argc, char** argv) {
     return 0;
   }
   test::CheckTheCallerFinishesWhenNoThreadEverStarts();
+  test::CheckChars(cached);
+  test::CheckChars(streamed);
   test::CheckCases(portable, "portable", std::stoi(argument));
   if (&cpu::BestSimd() == &cpu::PortableSimd()) return 0;
   test::CheckCases(cached, cpu::BestSimd().name, std::stoi(argument));

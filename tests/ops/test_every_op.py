@@ -1,5 +1,7 @@
 """What holds for every call in the table."""
 
+import re
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -19,7 +21,7 @@ def test_the_table_reaches_every_op():
 @pytest.mark.parametrize("op", tf_onehot.kernel_runs())
 def test_op_definitions_take_the_types_that_python_does(op):
     allowed = {a.name: set(map(tf.as_dtype, a.allowed_values.list.type)) for a in op_def(op).attr}
-    assert allowed["TI"] == REALS == set(ID_TYPES)
+    assert op.endswith("Chars") or allowed["TI"] == REALS == set(ID_TYPES)
     assert set(VALUE_TYPES) == NUMBERS
     sums = any(name in op for name in ("Product", "CrossEntropy", "ClassSums"))
     assert allowed.get("T", NUMBERS) - {tf.string} == (set(FLOATS) if sums else NUMBERS)
@@ -27,7 +29,8 @@ def test_op_definitions_take_the_types_that_python_does(op):
 
 @pytest.mark.parametrize("name", [x for x in dir(tf_onehot.raw_ops) if x.startswith("tf_onehot")])
 def test_raw_ops_are_documented(name):
-    assert "indices: " in (text := getattr(tf_onehot.raw_ops, name).__doc__) and "TODO" not in text
+    text = getattr(tf_onehot.raw_ops, name).__doc__
+    assert re.search("(indices|strings): ", text) and "TODO" not in text
     assert name in (ROOT / "docs/raw_ops.md").read_text()
 
 
@@ -35,8 +38,8 @@ def test_raw_ops_are_documented(name):
 @pytest.mark.parametrize("name", ONE_OF_EACH)
 def test_every_mode_gives_the_eager_result_in_the_form_that_it_should(name, mode):
     case = CASES[name]
-    if mode == "xla" and "sparse" in name:
-        pytest.skip("sparse forms need not compile")
+    if mode == "xla" and name.startswith(("sparse", "strings")):
+        pytest.skip("sparse forms and strings need not compile")
     with counting() as ran:
         result = run(mode, case.call, IDS, kernel=case.op != "CountBags")
     assert ran.get(case.op, 0) == (mode not in ("xla", "stock"))

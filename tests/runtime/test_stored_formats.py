@@ -49,10 +49,10 @@ def test_importing_the_package_is_enough_to_load_a_keras_file(name, tmp_path):
     if "dense" in name and "quantization_config" not in keras.layers.Dense(1).get_config():
         pytest.skip("this Keras is too old to read a newer one's Dense")
     script = """
-        import sys, keras, numpy as np
+        import sys, keras, numpy as np, tensorflow as tf
         import tf_onehot
         model = keras.saving.load_model(sys.argv[1])
-        np.savez(sys.argv[2], **model(list(np.load(sys.argv[2]).values())))
+        np.savez(sys.argv[2], **model(list(map(tf.constant, np.load(sys.argv[2]).values()))))
     """
     np.savez(tmp_path / "data.npz", **arrays(STORED[name]["inputs"]))
     run_python(script, FIXTURES / name, tmp_path / "data.npz")

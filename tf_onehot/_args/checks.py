@@ -13,6 +13,11 @@ MAX_RANK = 254  # TensorFlow's.
 _MAX_ENTRIES_SHOWN = 32
 
 
+def _as_text(part: Any) -> str:
+    value = part.numpy() if tf.is_tensor(part) else part
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+
+
 def require(ok: tf.Tensor, message: Callable[[], Sequence[Any]], value: tf.Tensor) -> tf.Tensor:
     """Returns `value`, or raises InvalidArgumentError unless `ok`. XLA drops the check.
 
@@ -22,8 +27,7 @@ def require(ok: tf.Tensor, message: Callable[[], Sequence[Any]], value: tf.Tenso
     if tf.executing_eagerly():
         if ok:
             return value
-        parts = (part.numpy() if tf.is_tensor(part) else part for part in message())
-        raise tf.errors.InvalidArgumentError(None, None, " ".join(map(str, parts)))
+        raise tf.errors.InvalidArgumentError(None, None, " ".join(map(_as_text, message())))
     # tf.Assert would add a cond, which costs more and which converters handle worse.
     data = [constant(part) if isinstance(part, str) else part for part in message()]
     check = tf.raw_ops.Assert(condition=ok, data=data, summarize=_MAX_ENTRIES_SHOWN)

@@ -36,11 +36,12 @@ def is_symbolic(value: Any) -> bool:
     return type(value).__name__.endswith("KerasTensor")
 
 
-def _refuse_symbolic(value: Any, name: str, layer: str) -> NoReturn:
+def _refuse_symbolic(value: Any, name: str, layer: str | None) -> NoReturn:
     if type(value).__module__.startswith("tf_keras"):
         way = "call the function inside a `tf_keras.layers.Lambda`; our layers are for Keras 3"
     else:
-        way = f"use `tf_onehot.layers.{layer}`, or call the function inside a layer's `call`"
+        way = "call the function inside a layer's `call`"
+        way = f"use `tf_onehot.layers.{layer}`, or {way}" if layer else way
     raise TypeError(f"`{name}` must have values, got a symbolic KerasTensor: {way}")
 
 
@@ -50,7 +51,7 @@ def _fits(array: np.ndarray, dtype: tf.DType) -> bool:
         return np.array_equal(narrow.astype(np.float64), array.astype(np.float64), equal_nan=True)
 
 
-def _stack(items: Sequence[Any], name: str, layer: str) -> tf.Tensor | np.ndarray:
+def _stack(items: Sequence[Any], name: str, layer: str | None) -> tf.Tensor | np.ndarray:
     """Stacks tensors and other values in a type that holds them all."""
     parts = [_convert(np.nan if item is None else item, name, layer) for item in items]
     if not all(isinstance(part, tf.Tensor | np.ndarray) for part in parts):
@@ -75,7 +76,7 @@ def _stack(items: Sequence[Any], name: str, layer: str) -> tf.Tensor | np.ndarra
     )
 
 
-def _convert(value: Any, name: str, layer: str) -> AnyTensor | np.ndarray:
+def _convert(value: Any, name: str, layer: str | None) -> AnyTensor | np.ndarray:
     if isinstance(value, list | tuple):
         items, kinds, shape = leaves(value, name)
         examples = (next(x for x in items if type(x) is kind) for kind in kinds - {int, float})
@@ -92,7 +93,7 @@ def _convert(value: Any, name: str, layer: str) -> AnyTensor | np.ndarray:
     return tensor
 
 
-def as_reals(value: Any, name: str, layer: str = "CategoryEncoding") -> AnyTensor:
+def as_reals(value: Any, name: str, layer: str | None = "CategoryEncoding") -> AnyTensor:
     """A tensor of a real type. `layer` is the one to use instead on a `keras.Input`."""
     converted = _convert(value, name, layer)
     return tf.constant(converted) if isinstance(converted, np.ndarray) else converted

@@ -33,7 +33,12 @@ def allowed_ids(ignore_index: int | None, dtype: tf.DType) -> list[int]:
     return [ignore_index - 2**64 if ignore_index >= 2**63 else ignore_index]
 
 
-def _coordinates(ids: tf.Tensor | tf.RaggedTensor, position: tf.Tensor) -> tf.Tensor:
+def first_bad_id(ids: tf.Tensor, depths: tf.Tensor, ignore_index: int | None = None) -> tf.Tensor:
+    """The flat position of the first id that is out of range, or the number of ids."""
+    return _FIRST_BAD_ID((ids, depths), allowed=allowed_ids(ignore_index, ids.dtype))
+
+
+def coordinates(ids: tf.Tensor | tf.RaggedTensor, position: tf.Tensor) -> tf.Tensor:
     """The index into `ids` of a flat `position`."""
     sizes = tf.maximum(shape_of(flat_values(ids)), constant(1, tf.int64))
     strides = tf.math.cumprod(sizes, constant(0, tf.int32), exclusive=True, reverse=True)
@@ -52,7 +57,7 @@ def check_range(
 ) -> AnyTensor:
     """Returns `ids`, checked against a scalar depth or one for each column."""
     values = flat_values(ids)
-    first = _FIRST_BAD_ID((values, depths), allowed=allowed_ids(ignore_index, values.dtype))
+    first = first_bad_id(values, depths, ignore_index)
     count = tf.size(values, out_type=tf.int64)
 
     def message() -> list[Any]:
@@ -67,7 +72,7 @@ def check_range(
         if isinstance(ids, tf.SparseTensor):
             place = flatten(take(ids.indices, found))
         else:
-            place = _coordinates(ids, first)
+            place = coordinates(ids, first)
         if tf.executing_eagerly():
             value, depth = value[0], flatten(depth)[0]
         where = ["got", value, "at position", place]

@@ -1,4 +1,4 @@
-"""What every layer shares: ids that are never cast."""
+"""What every layer shares: input that is never cast."""
 
 from typing import Any, TypeVar
 
@@ -15,8 +15,8 @@ Shape = tuple[int | None, ...]
 _Class = TypeVar("_Class", bound=type)
 
 # The most classes whose ids survive a cast to each narrow type.
-_EXACT_CLASSES = {"bool": 2, "int8": 2**7, "uint8": 2**8, "int16": 2**15, "uint16": 2**16}
-_EXACT_CLASSES |= {"bfloat16": 2**8, "float16": 2**11, "float32": 2**24}
+EXACT_CLASSES = {"bool": 2, "int8": 2**7, "uint8": 2**8, "int16": 2**15, "uint16": 2**16}
+EXACT_CLASSES |= {"bfloat16": 2**8, "float16": 2**11, "float32": 2**24}
 
 
 def public(layer: _Class) -> _Class:
@@ -39,7 +39,23 @@ def as_argument(value: Any, name: str) -> Any:
     return as_reals(value, name)
 
 
-class IdLayer(keras.layers.Layer):
+class Layer(keras.layers.Layer):
+    """A layer for the TensorFlow backend, with `strict`."""
+
+    def __init__(self, strict: bool, *args: Any, **kwargs: Any) -> None:
+        if (backend := keras.backend.backend()) != "tensorflow":
+            raise RuntimeError(
+                f"tf_onehot layers need the tensorflow backend of Keras, got {backend}: "
+                "set KERAS_BACKEND=tensorflow"
+            )
+        super().__init__(*args, **{**kwargs, "autocast": False})
+        self.strict = bool(strict)
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "strict": self.strict}
+
+
+class IdLayer(Layer):
     """A layer whose input is ids."""
 
     def __init__(
@@ -50,14 +66,8 @@ class IdLayer(keras.layers.Layer):
         *args: Any,
         **kwargs: Any,
     ) -> None:
-        if (backend := keras.backend.backend()) != "tensorflow":
-            raise RuntimeError(
-                f"tf_onehot layers need the tensorflow backend of Keras, got {backend}: "
-                "set KERAS_BACKEND=tensorflow"
-            )
-        super().__init__(*args, **{**kwargs, "autocast": False})
+        super().__init__(strict, *args, **kwargs)
         self._depths = np.array(depths, np.int64)
-        self.strict = bool(strict)
         self.ignore_index = as_ignore_index(ignore_index)
 
     @skip_autograph
@@ -75,14 +85,14 @@ class IdLayer(keras.layers.Layer):
         """Raises if Keras may have cast the ids to a type that cannot hold every class."""
         policy, classes = keras.config.dtype_policy(), self._depths.max(initial=0)
         may_be_cast = dtype in (self.compute_dtype, policy.compute_dtype, keras.config.floatx())
-        if may_be_cast and classes > _EXACT_CLASSES.get(dtype, np.inf):
+        if may_be_cast and classes > EXACT_CLASSES.get(dtype, np.inf):
             raise ValueError(
                 f"`inputs` must be exact ids for {classes} classes, got {dtype}, which has "
-                f"room for {_EXACT_CLASSES[dtype]}. A model may cast its inputs to the compute "
+                f"room for {EXACT_CLASSES[dtype]}. A model may cast its inputs to the compute "
                 "dtype before this layer sees them: begin it with keras.Input(shape, "
                 'dtype="int32"), give a subclassed model int32 ids, and give dtype="int32" to '
                 "any layer before this one, such as Concatenate."
             )
 
     def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "strict": self.strict, "ignore_index": self.ignore_index}
+        return {**super().get_config(), "ignore_index": self.ignore_index}

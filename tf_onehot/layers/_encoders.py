@@ -1,5 +1,6 @@
 """The layers that return an encoding."""
 
+import contextvars
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,17 +9,34 @@ import numpy as np
 import tensorflow as tf
 
 from .._args.arguments import as_depths, as_int, as_static_depth
-from .._args.inputs import AnyTensor, flat_values, with_flat_values
+from .._args.inputs import AnyTensor, flat_values, is_symbolic, with_flat_values
 from .._args.values import as_on_and_off
 from .._ops.columns import check_columns, one_hot_columns
 from .._ops.multi_hot import multi_hot
 from .._ops.one_hot import one_hot, require_zero, resolve_axis
 from .._runtime.tf_private import skip_autograph
 from ._base import IdLayer, Shape, as_argument, public
+from ._masks import IdsMask
+
+# The `squeeze` of the call in progress, which Keras does not pass on to `compute_mask`.
+_squeeze: contextvars.ContextVar[bool | None] = contextvars.ContextVar("squeeze", default=None)
 
 
 def _ends_in_one(shape: Sequence[int | None]) -> bool:
     return len(shape) > 1 and shape[-1] == 1
+
+
+def _squeezes(ids: AnyTensor | keras.KerasTensor, asked: bool | None) -> bool:
+    """Whether "one_hot" mode drops the last dimension of `ids`."""
+    shape = tf.TensorShape((ids if is_symbolic(ids) else flat_values(ids)).shape)
+    if asked is None:
+        return shape.rank is not None and _ends_in_one(shape)
+    return asked and shape.rank != 1 and shape[-1:].is_compatible_with([1])
+
+
+def _masks_by_itself(layer: keras.layers.Layer, base: type[keras.layers.Layer]) -> bool:
+    """Whether a subclass has a `compute_mask` of its own, which Keras must still call."""
+    return type(layer).compute_mask is not base.compute_mask
 
 
 class _Encoder(IdLayer):
@@ -44,6 +62,11 @@ class _Encoder(IdLayer):
 
     def _keeps_ragged(self, inputs: keras.KerasTensor) -> bool:
         return inputs.ragged
+
+    def _mask_of(self, ids: Any, incoming: Any, squeeze: bool) -> Any:
+        if self.ignore_index is None and incoming is None:
+            return None
+        return IdsMask(self.ignore_index, squeeze)(ids, incoming)
 
     def compute_output_spec(self, inputs: keras.KerasTensor, *_: Any, **__: Any) -> Any:
         return keras.KerasTensor(
@@ -75,6 +98,8 @@ class OneHot(_Encoder):
         strict: Whether an out-of-range id is an error. XLA drops this check.
         ignore_index: An id that lights nothing, such as padding or a void label.
         sparse: Whether to return a `SparseTensor`.
+        mask: Whether to give later layers a mask that leaves out `ignore_index`, and whatever
+            an incoming mask left out. The new axis must be the last.
         **kwargs: Those of `keras.layers.Layer`. The result has the compute dtype.
     """
 
@@ -88,11 +113,13 @@ class OneHot(_Encoder):
         strict: bool = False,
         ignore_index: int | None = None,
         sparse: bool = False,
+        mask: bool = False,
         **kwargs: Any,
     ) -> None:
         depth = as_static_depth(depth)
         super().__init__(depth, strict, ignore_index, sparse, **kwargs)
-        self.depth = depth
+        self.depth, self.mask = depth, bool(mask)
+        self.supports_masking = self.mask or _masks_by_itself(self, OneHot)
         self.axis = -1 if axis is None else as_int(axis, "axis")
         # Plain Python values, so that they suit any policy and fit in a config.
         self.on_value, self.off_value = (np.asarray(x).tolist() for x in (on_value, off_value))
@@ -109,12 +136,19 @@ class OneHot(_Encoder):
             inputs, self.depth, *values, self.axis, self.compute_dtype, **self._options()
         )
 
+    def compute_mask(self, inputs: Any, previous_mask: Any = None) -> Any:
+        if not self.mask:
+            return previous_mask
+        if resolve_axis(self.axis, tf.TensorShape(inputs.shape).rank) != -1:
+            raise ValueError(f"`axis` must be the last when `mask=True`, got {self.axis}")
+        return self._mask_of(inputs, previous_mask, squeeze=False)
+
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         axis = resolve_axis(self.axis, len(input_shape)) % (len(input_shape) + 1)
         return (*input_shape[:axis], self.depth, *input_shape[axis:])
 
     def get_config(self) -> dict[str, Any]:
-        names = ("depth", "on_value", "off_value", "axis")
+        names = ("depth", "on_value", "off_value", "axis", "mask")
         return {**super().get_config(), **{name: getattr(self, name) for name in names}}
 
 
@@ -135,6 +169,8 @@ class CategoryEncoding(_Encoder):
         sparse: Whether to return a `SparseTensor`.
         strict: Whether an out-of-range id is an error. XLA drops this check.
         ignore_index: An id that lights nothing, such as padding.
+        mask: In "one_hot" mode, whether to give later layers a mask that leaves out
+            `ignore_index`, and whatever an incoming mask left out.
         **kwargs: Those of `keras.layers.Layer`. The result has the compute dtype.
 
     Call arguments:
@@ -152,6 +188,7 @@ class CategoryEncoding(_Encoder):
         *,
         strict: bool = False,
         ignore_index: int | None = None,
+        mask: bool = False,
         **kwargs: Any,
     ) -> None:
         if output_mode == "binary":  # Keras's older name.
@@ -160,12 +197,15 @@ class CategoryEncoding(_Encoder):
             raise ValueError(
                 f'`output_mode` must be "one_hot", "multi_hot" or "count", got {output_mode!r}'
             )
+        if mask and output_mode != "one_hot":
+            raise ValueError(f'`mask=True` needs `output_mode="one_hot"`, got {output_mode!r}')
         if num_tokens is None:
             raise ValueError("`num_tokens` must be set, got None: IntegerLookup can learn it")
         num_tokens = as_static_depth(num_tokens, "num_tokens", lowest=1)
         super().__init__(num_tokens, strict, ignore_index, sparse, **kwargs)
         self.num_tokens = num_tokens
-        self.output_mode = output_mode
+        self.output_mode, self.mask = output_mode, bool(mask)
+        self.supports_masking = self.mask or _masks_by_itself(self, CategoryEncoding)
 
     @skip_autograph
     def __call__(self, inputs: Any, count_weights: Any = None, **kwargs: Any) -> Any:
@@ -179,7 +219,11 @@ class CategoryEncoding(_Encoder):
         records = self.output_mode == "one_hot" and type(self).call is CategoryEncoding.call
         if records and isinstance(inputs, keras.KerasTensor):
             kwargs["squeeze"] = _ends_in_one(inputs.shape)
-        return super().__call__(inputs, **kwargs)
+        outer = _squeeze.set(kwargs.get("squeeze"))
+        try:
+            return super().__call__(inputs, **kwargs)
+        finally:
+            _squeeze.reset(outer)
 
     @skip_autograph
     def call(
@@ -195,12 +239,14 @@ class CategoryEncoding(_Encoder):
             return multi_hot(
                 inputs, self.num_tokens, counts=counts, weights=count_weights, **options
             )
-        values = flat_values(inputs)
-        if squeeze is None:
-            squeeze = values.shape.rank is not None and _ends_in_one(values.shape)
-        if squeeze and values.shape.rank != 1 and values.shape[-1:].is_compatible_with([1]):
-            inputs = with_flat_values(inputs, tf.squeeze(values, axis=-1))
+        if _squeezes(inputs, squeeze):
+            inputs = with_flat_values(inputs, tf.squeeze(flat_values(inputs), axis=-1))
         return one_hot(inputs, self.num_tokens, **options)
+
+    def compute_mask(self, inputs: Any, previous_mask: Any = None) -> Any:
+        if not self.mask:
+            return previous_mask
+        return self._mask_of(inputs, previous_mask, _squeezes(inputs, _squeeze.get()))
 
     def _keeps_ragged(self, inputs: keras.KerasTensor) -> bool:
         return inputs.ragged and (self.output_mode == "one_hot" or len(inputs.shape) > 2)
@@ -210,7 +256,7 @@ class CategoryEncoding(_Encoder):
         return (*(input_shape[:-1] if drops_last else input_shape), self.num_tokens)
 
     def get_config(self) -> dict[str, Any]:
-        own = {"num_tokens": self.num_tokens, "output_mode": self.output_mode}
+        own = {"num_tokens": self.num_tokens, "output_mode": self.output_mode, "mask": self.mask}
         return {**super().get_config(), **own}
 
 

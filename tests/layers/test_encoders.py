@@ -5,10 +5,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from tests import reference
+from tests.support import ROOT, assert_canonical, assert_same, our_kernel, run, run_python
 from tf_onehot.layers import CategoryEncoding, OneHot, OneHotColumns
-
-from . import reference
-from .support import ROOT, assert_canonical, assert_same, our_kernel, run, run_python
 
 # bfloat16 would round 301, and float16 2049.
 DEPTH = 2100

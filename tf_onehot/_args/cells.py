@@ -1,0 +1,130 @@
+"""Reads data that may be text or have gaps. No Python code runs for each cell."""
+
+import numbers
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from .arrays import leaves, pandas_columns
+from .inputs import is_symbolic, is_tensor
+
+_ABSENT = ("NoneType", "NAType", "NaTType", "MaskedConstant")
+
+
+class Cells(NamedTuple):
+    values: np.ndarray  # A vector of the cells that are not missing.
+    missing: np.ndarray  # Bools, in the data's shape.
+    is_text: bool
+
+    def filled(self, values: np.ndarray, filler: Any) -> np.ndarray:
+        """`values`, one for each of ours, in the data's shape."""
+        if len(values) == self.missing.size:
+            return values.reshape(self.missing.shape)
+        result = np.full(self.missing.shape, filler, values.dtype)
+        result[~self.missing] = values
+        return result
+
+    def as_strings(self) -> tf.Tensor:
+        """The text, with an empty string for each missing cell."""
+        return tf.constant(self.filled(self.values.astype(object, copy=False), ""), tf.string)
+
+
+def first_of(values: np.ndarray) -> str:
+    return repr(values[:1].tolist()[0])
+
+
+def _without_gaps(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, set[type]]:
+    """The values that are present, which those are, and their types."""
+    kinds = set(map(type, values)) if values.dtype == object else {values.dtype.type}
+    present = np.ones(len(values), bool)
+    if all(issubclass(kind, str | bytes | int | np.integer) for kind in kinds):
+        return values, present, kinds
+    # `pd.NA` and arrays refuse to be compared.
+    absent = {kind for kind in kinds if kind.__name__ in _ABSENT}
+    if not all(map(_is_plain, kinds - absent)):
+        return values, present, kinds - absent
+    if absent:
+        present = ~np.fromiter(map(absent.__contains__, map(type, values)), bool, len(values))
+    rest = values[present]
+    present[present] = is_number = rest == rest
+    rest = rest[is_number]
+    return rest, present, set(map(type, rest)) if rest.dtype == object else kinds
+
+
+def _is_plain(kind: type) -> bool:
+    real = numbers.Number | np.bool_ | tf.bfloat16.as_numpy_dtype
+    unreal = complex | np.complexfloating | np.timedelta64
+    return issubclass(kind, str | bytes | real) and not issubclass(kind, unreal)
+
+
+def _unwrap(data: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The values that the container does not mark as missing, and its marks."""
+    if np.ndim(data) == 1 and hasattr(data, "isna") and (columns := pandas_columns(data)):
+        # Gaps go first, or integers would be rounded to floats.
+        array = columns[0].array
+        missing = np.asarray(array.isna())
+        array = array[~missing] if missing.any() else array
+        is_coded = columns[0].dtype == "category"
+        return np.asarray(array.categories.take(array.codes) if is_coded else array), missing
+    if isinstance(data, np.ma.MaskedArray):
+        return data.compressed(), np.ma.getmaskarray(data).copy()
+    array = np.asarray(data)
+    return array.ravel(), np.zeros(array.shape, bool)
+
+
+def as_container(data: Any, name: str) -> Any:
+    """A tensor, or an array that `read_cells` takes and that slices by position."""
+    if isinstance(data, list | tuple):
+        items, kinds, _ = leaves(data, name)
+        others = (next(x for x in items if type(x) is kind) for kind in kinds - {str, int, float})
+        # As objects, or NumPy would turn NaN into "nan".
+        return tf.stack(data) if any(map(is_tensor, others)) else np.array(data, object)
+    if is_tensor(data) or is_symbolic(data) or isinstance(data, np.ma.MaskedArray):
+        return data
+    if (columns := pandas_columns(data)) and data.ndim == 1:
+        return columns[0].array
+    return np.array(data, object) if isinstance(data, str | bytes) else np.asarray(data)
+
+
+def read_cells(container: Any, subject: str, rule: str) -> Cells:
+    """All text or all real numbers, less `None`, NaN, `pd.NA` and masked entries.
+
+    Anything else raises a TypeError, which says that `subject` must hold `rule`.
+    """
+    values, missing = _unwrap(container)
+    if values.dtype.kind == "T":
+        values = values.astype(object)
+    values, present, kinds = _without_gaps(values)
+    if not present.all():
+        missing = np.array(missing)
+        missing[~missing] = ~present
+    is_text = {issubclass(kind, str | bytes) for kind in kinds}
+    if len(values) and (len(is_text) > 1 or not all(map(_is_plain, kinds))):
+        odd = [kind for kind in kinds if not _is_plain(kind)] or kinds
+        examples = sorted(repr(next(x for x in values if type(x) is kind)) for kind in odd)
+        raise TypeError(f"{subject} must hold {rule}, got {' and '.join(examples)}")
+    return Cells(values, missing, is_text == {True})
+
+
+def as_strings(strings: Any, name: str) -> tf.Tensor | tf.RaggedTensor:
+    """A string tensor. A missing value becomes the empty string."""
+    container = as_container(strings, name)
+    if is_symbolic(container):
+        raise TypeError(
+            f"`{name}` must have values, got a symbolic KerasTensor: "
+            "use `tf_onehot.layers.OneHotChars`, or call the function inside a layer's `call`"
+        )
+    if isinstance(container, tf.SparseTensor):
+        raise TypeError(
+            f"`{name}` must be dense or ragged, got a SparseTensor: use tf.sparse.to_dense"
+        )
+    if is_tensor(container):
+        if container.dtype != tf.string:
+            raise TypeError(f"`{name}` must hold strings, got {container.dtype.name}")
+        is_ragged = isinstance(container, tf.RaggedTensor)
+        return container if is_ragged else tf.convert_to_tensor(container)
+    cells = read_cells(container, f"`{name}`", "strings")
+    if len(cells.values) and not cells.is_text:
+        raise TypeError(f"`{name}` must hold strings, got {first_of(cells.values)}")
+    return cells.as_strings()

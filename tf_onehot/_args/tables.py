@@ -1,0 +1,132 @@
+"""Reads a table's columns as keys: strings, or int64 for numbers.
+
+A missing value's key is the empty string, or `MISSING`.
+"""
+
+import collections
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from .cells import as_container, read_cells
+from .inputs import REALS, is_symbolic, is_tensor
+
+MISSING = -(2**63)
+_RULE = "only strings, or only integers, bools and whole floats"
+
+
+def columns_of(data: Any, names: Sequence[str] | None, argument: str) -> dict[str, Any]:
+    """The named columns, or all, each as a tensor or an array."""
+    is_frame = isinstance(data, getattr(sys.modules.get("pandas"), "DataFrame", ()))
+    if not is_frame and not isinstance(data, Mapping):
+        raise TypeError(
+            f"`{argument}` must be a DataFrame or a dict of columns, got {type(data).__name__}"
+        )
+    labels = collections.defaultdict(list)
+    for label in data:
+        labels[str(label)].append(label)
+    columns = {}
+    for name in labels if names is None else names:
+        if name not in labels:
+            raise ValueError(f"`{argument}` must have column {name!r}, got {list(labels)}")
+        if len(labels[name]) > 1:
+            raise ValueError(
+                f"`{argument}` must have one column named {name!r}, got {len(labels[name])}"
+            )
+        columns[name] = as_container(data[labels[name][0]], name)
+    rows_of({name: column.shape for name, column in columns.items()})
+    return columns
+
+
+def rows_of(shapes: Mapping[str, Any]) -> tuple[int | None, ...] | None:
+    """The shape that the columns share, as far as it is known: `(rows,)`, or `()` for one row."""
+    rows, source = tf.TensorShape(None), None
+    for name, given in shapes.items():
+        if (shape := tf.TensorShape(given)).rank is None:
+            continue
+        if shape.rank > 2 or not shape[1:].is_compatible_with([1] * (shape.rank - 1)):
+            raise ValueError(f"column {name!r} must have one value in each row, got shape {shape}")
+        if not rows.is_compatible_with(shape[:1]):
+            raise ValueError(
+                f"column {name!r} must have as many rows as {source!r}, {rows}, got shape {shape}"
+            )
+        if not rows.is_fully_defined():
+            rows, source = rows.merge_with(shape[:1]), name
+    return None if rows.rank is None else tuple(rows)
+
+
+class Column(NamedTuple):
+    """A column's keys, and what they were made from.
+
+    Attributes:
+        keys: A scalar or a vector.
+        dtype: string, bool or another real type; or None if no value shows which.
+        values: For messages, the cells as they were given.
+        keyless: Where a number that is not missing has no key: a fraction, or one beyond int64.
+            Those have `MISSING`. None if there can be none.
+    """
+
+    keys: tf.Tensor
+    dtype: tf.DType | None
+    values: tf.Tensor
+    keyless: tf.Tensor | None = None
+
+
+def _from_tensor(given: Any, name: str) -> Column:
+    if isinstance(given, tf.RaggedTensor | tf.SparseTensor):
+        raise TypeError(f"column {name!r} must be dense, got a {type(given).__name__}")
+    values = tf.convert_to_tensor(given)
+    if values.shape.rank not in (0, 1):
+        values = tf.reshape(values, tf.shape(values)[:1])
+    if (dtype := values.dtype) == tf.string:
+        return Column(values, dtype, values)
+    if dtype not in REALS:
+        raise TypeError(f"column {name!r} must hold {_RULE}, got {dtype.name}")
+    if dtype.is_floating:
+        x = values if dtype == tf.float64 else tf.cast(values, tf.float32)
+        fits, keys = tf.equal(x, tf.floor(x)) & (tf.abs(x) < 2.0**63), tf.cast(x, tf.int64)
+        keyless = ~fits & ~tf.math.is_nan(x)
+    elif dtype == tf.uint64:
+        keys = tf.cast(values, tf.int64)
+        fits, keyless = keys >= 0, keys < 0
+    else:
+        return Column(tf.cast(values, tf.int64), dtype, values)
+    return Column(tf.where(fits, keys, tf.constant(MISSING, tf.int64)), dtype, values, keyless)
+
+
+def _from_array(array: Any, name: str) -> Column:
+    cells = read_cells(array, f"column {name!r}", _RULE)
+    cells = cells._replace(missing=cells.missing.reshape(cells.missing.shape[:1]))
+    if not len(numbers := cells.values):
+        return Column(keys := tf.fill(cells.missing.shape, ""), None, keys)
+    if cells.is_text:
+        return Column(keys := cells.as_strings(), tf.string, keys)
+
+    is_bool = numbers.dtype == bool or (
+        numbers.dtype == object and set(map(type, numbers)) <= {bool, np.bool_}
+    )
+    if np.can_cast(numbers.dtype, np.int64):
+        keys = tf.constant(cells.filled(numbers.astype(np.int64, copy=False), MISSING))
+        return Column(keys, tf.bool if is_bool else tf.int64, keys)
+    if numbers.dtype.kind in "fV":
+        numbers = numbers.astype(np.promote_types(numbers.dtype, np.float64))
+    with np.errstate(all="ignore"):
+        fits = (numbers >= MISSING) & (numbers < 2**63)
+        whole = np.where(fits, numbers, 0).astype(np.int64)
+    fits &= whole == numbers
+    keys = tf.constant(cells.filled(np.where(fits, whole, MISSING), MISSING))
+    if fits.all():
+        return Column(keys, tf.bool if is_bool else tf.int64, keys)
+    shown = np.where(fits, "", str(numbers[~fits][0]))  # Only the first is ever reported.
+    values = tf.constant(cells.filled(shown.astype(object), ""))
+    return Column(keys, tf.int64, values, tf.constant(cells.filled(~fits, False)))
+
+
+def read_column(column: Any, name: str) -> Column:
+    """Takes one of `columns_of`."""
+    if is_symbolic(column):
+        raise TypeError(f"column {name!r} must have values, got a symbolic KerasTensor")
+    return _from_tensor(column, name) if is_tensor(column) else _from_array(column, name)

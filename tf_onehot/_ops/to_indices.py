@@ -1,0 +1,123 @@
+"""`to_indices`, in stock ops."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from .._args.arguments import as_depths, as_int
+from .._args.checks import MAX_RANK, require
+from .._args.inputs import AnyTensor, as_reals, flat_values, with_flat_values
+from .._runtime.constants import constant
+from .._runtime.dispatch import name_scope
+from .._runtime.tf_private import skip_autograph
+from .classes import NO_CLASS, join, take
+
+
+def _comparable(x: tf.Tensor) -> tf.Tensor:
+    """The values in a type for which every runtime has the ops below, in the same order."""
+    if x.dtype.size < 4:
+        return tf.cast(x, tf.float32)
+    return tf.cast(x, tf.int64) if x.dtype == tf.uint32 else x
+
+
+def _from_dense(x: tf.Tensor, axis: int) -> tf.Tensor:
+    zero = constant(0, x.dtype)
+    # ArgMax is led astray by NaN. It gives the first of equals: here, a zero put in front.
+    front = tf.zeros_like(tf.reduce_max(x, axis, keepdims=True))
+    lit = tf.concat([front, tf.where(x > zero, tf.maximum(x, zero), zero)], axis)
+    return tf.argmax(lit, axis, output_type=tf.int32) - constant(1, tf.int32)
+
+
+def _from_sparse(x: tf.SparseTensor, axis: int, depths: Sequence[int] | None) -> tf.Tensor:
+    axis %= tf.size(x.dense_shape)
+    lit = _comparable(x.values) > 0
+    indices, values = tf.boolean_mask(x.indices, lit), tf.boolean_mask(_comparable(x.values), lit)
+    ends = tf.cumsum(constant([NO_CLASS] if depths is None else depths, tf.int64))
+    block = tf.searchsorted(ends, indices[:, axis], side="right", out_type=tf.int64)
+    place = indices[:, axis] - take(join(constant([0], tf.int64), ends), block)
+
+    is_axis = tf.equal(tf.range(tf.size(x.dense_shape)), axis)
+    shape = tf.where(is_axis, tf.size(ends, tf.int64), x.dense_shape)
+    strides = tf.math.cumprod(shape, exclusive=True, reverse=True)
+    cell = tf.reduce_sum(tf.where(is_axis, block[:, None], indices) * strides, axis=1)
+    count = tf.reduce_prod(shape)
+    is_top = tf.equal(values, take(tf.math.unsorted_segment_max(values, cell, count), cell))
+    first = tf.math.unsorted_segment_min(
+        tf.where(is_top, tf.cast(place, tf.int32), NO_CLASS), cell, count
+    )
+    shape = tf.boolean_mask(shape, ~is_axis) if depths is None else shape
+    return tf.reshape(tf.where(tf.equal(first, NO_CLASS), -1, first), shape)
+
+
+def _resolve_axis(axis: Any, encoded: AnyTensor) -> int:
+    """The axis, counted from the end if the rank is known."""
+    axis, rank = as_int(axis, "axis"), encoded.shape.rank
+    limit = MAX_RANK if rank is None else rank
+    if not -limit <= axis < limit:
+        raise ValueError(f"`axis` must be an axis of `encoded`, of rank {rank}, got {axis}")
+    if rank is None:
+        return axis
+    if isinstance(encoded, tf.RaggedTensor) and axis % rank <= encoded.ragged_rank:
+        raise ValueError(
+            f"`axis` must lie past the ragged axes, at {encoded.ragged_rank + 1} or later, "
+            f"got {axis}"
+        )
+    return axis % rank - rank
+
+
+def _with_width(encoded: AnyTensor, axis: int, width: int) -> AnyTensor:
+    rule = f"`depths` must add up to the size of `encoded` along `axis`, got {width} and"
+    known = None if encoded.shape.rank is None else encoded.shape[axis]
+    if known == width:
+        return encoded
+    if known is not None:
+        raise ValueError(f"{rule} {known}")
+    values = flat_values(encoded)
+    size = tf.shape(encoded if isinstance(encoded, tf.SparseTensor) else values, tf.int64)[axis]
+    return with_flat_values(encoded, require(tf.equal(size, width), lambda: [rule, size], values))
+
+
+@skip_autograph
+def to_indices(
+    encoded: Any, *, axis: int = -1, depths: Sequence[int] | None = None, name: str | None = None
+) -> tf.Tensor | tf.RaggedTensor:
+    """Turns an encoding, or probabilities, back into ids.
+
+    Unlike `tf.argmax`, it does not take an empty row for class 0. For logits, which may all be
+    negative, use that.
+
+    >>> tf_onehot.to_indices([[0, 1, 0], [0, 0, 0], [0.2, 0.1, 0.7]]).numpy().tolist()
+    [1, -1, 2]
+    >>> tf_onehot.to_indices([[0, 1, 0, 0, 1]], depths=[2, 3]).numpy().tolist()
+    [[1, 2]]
+
+    Args:
+        encoded: Integers, bools or floats: a dense, ragged or sparse tensor, an array or a list.
+        axis: The axis of the classes.
+        depths: As for `one_hot_columns`. The result then keeps `axis`, with an id for each.
+        name: A name for the operation.
+
+    Returns:
+        As int32, the place of the largest value, the first among equals; or -1 where no value
+        is above zero. NaN is not above zero.
+    """
+    with name_scope(name or "to_indices"):
+        encoded = as_reals(encoded, "encoded", layer=None)
+        axis = _resolve_axis(axis, encoded)
+        if depths is not None:
+            if not (depths := as_depths(depths)):
+                raise ValueError("`depths` must have one or more columns, got none")
+            encoded = _with_width(encoded, axis, sum(depths))
+        if isinstance(encoded, tf.SparseTensor):
+            result = _from_sparse(encoded, axis, depths)
+            if encoded.shape.rank is not None:
+                sizes = encoded.shape.as_list()
+                sizes[axis : axis + 1 or None] = [] if depths is None else [len(depths)]
+                result.set_shape(sizes)
+            return result
+        values = _comparable(flat_values(encoded))
+        if depths is None:
+            return with_flat_values(encoded, _from_dense(values, axis))
+        blocks = [_from_dense(block, axis) for block in tf.split(values, depths, axis)]
+        return with_flat_values(encoded, tf.stack(blocks, axis))
