@@ -26,7 +26,7 @@ def by_ids(one_hot: Callable[..., tf.Tensor], length: int, reads: tf.Tensor) -> 
 
 def _measure(count: int, length: int) -> dict[str, float]:
     reads = tf.constant(listed := random_reads(count, length))
-    rows = np.float32(_BASES[:, None] == np.arange(4))
+    rows = (_BASES[:, None] == np.arange(4)).astype(np.float32)
     codes = np.frombuffer(b"".join(listed), np.uint8).reshape(count, length)
     calls = {
         "ours": partial(tf_onehot.one_hot_chars, reads, "ACGT"),

@@ -25,9 +25,9 @@ def fresh_python(folder, *requirements):
 
 
 def check_installation(python):
-    """Runs the README's first example, and returns the TensorFlow packages present."""
+    """Runs the API page's first example, and returns the TensorFlow packages present."""
     options = {"cwd": python.parent, "env": OUTSIDE}
-    example = re.search(r"```pycon\n(.*?)```", (ROOT / "README.md").read_text(), re.S)[1]
+    example = re.search(r"```pycon\n(.*?)```", (ROOT / "docs/api.md").read_text(), re.S)[1]
     (python.parent / "example.txt").write_text(example)
     assert "Test passed" in shell(python, "-m", "doctest", "-v", "example.txt", **options)
     report = shell(python, "-m", "tf_onehot", **options)
