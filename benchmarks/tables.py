@@ -1,6 +1,8 @@
 """`OneHotTable` on the flights, from the DataFrame to dense float32 batches."""
 
-from collections.abc import Callable
+import contextlib
+import io
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
@@ -13,15 +15,16 @@ from sklearn.preprocessing import OneHotEncoder
 from examples.flights_data import COLUMNS, read_flights
 from tf_onehot.layers import OneHotTable
 
-from .timing import check_same, print_cases, race, report
+from .timing import Call, check_same, floor, print_cases, race, report
 
 BATCH = 4096
-_Encode = Callable[[pd.DataFrame], Any]
+_Encode = Callable[[Any], Any]
 
 
 def _adapt(frame: pd.DataFrame) -> OneHotTable:
     table = OneHotTable()
-    table.adapt(frame)
+    with contextlib.redirect_stdout(io.StringIO()):  # No progress bar.
+        table.adapt(frame)
     return table
 
 
@@ -29,58 +32,75 @@ def _fit(frame: pd.DataFrame) -> OneHotEncoder:
     return OneHotEncoder(handle_unknown="ignore", sparse_output=False, dtype=np.float32).fit(frame)
 
 
-def _feature_space(frame: pd.DataFrame, table: OneHotTable) -> tuple[_Encode, _Encode]:
-    """Keras's encoder at its fastest, which is traced; and the same with our order of columns."""
-    space = keras.utils.FeatureSpace
-    kinds = {True: space.string_categorical, False: space.integer_categorical}
-    # Numbered, since it sorts the columns by name.
-    keys = {f"{i}_{name}": name for i, name in enumerate(COLUMNS)}
-    layer = space({key: kinds[frame[name].dtype.kind == "O"]() for key, name in keys.items()})
+def _as_tensors(rows: pd.DataFrame) -> dict[str, tf.Tensor]:
+    """Numbered, since FeatureSpace sorts the columns by name."""
+    return {f"{i}_{name}": tf.constant(rows[name].to_numpy()) for i, name in enumerate(COLUMNS)}
 
-    def tensors(rows: pd.DataFrame) -> dict[str, tf.Tensor]:
-        return {key: tf.constant(rows[name].to_numpy()) for key, name in keys.items()}
 
-    layer.adapt(tf.data.Dataset.from_tensors(tensors(frame)))
-    traced = tf.function(lambda columns: layer(columns))
+def _feature_space(frame: pd.DataFrame) -> tuple[_Encode, list[str]]:
+    """Keras's encoder at its fastest, which is traced, and the names of its features."""
+    space, columns = keras.utils.FeatureSpace, _as_tensors(frame)
+    kinds = {tf.string: space.string_categorical, tf.int64: space.integer_categorical}
+    layer = space({key: kinds[column.dtype]() for key, column in columns.items()})
+    with contextlib.redirect_stdout(io.StringIO()):
+        layer.adapt(tf.data.Dataset.from_tensors(columns))
+    layer(_as_tensors(frame[:1]))  # It builds itself only eagerly.
     names = [
         f"{name}_{category}"
-        for key, name in keys.items()
+        for key, name in zip(columns, COLUMNS, strict=True)
         for category in layer.preprocessors[key].get_vocabulary()
     ]
-    layer(tensors(frame[:1]))  # It builds itself only eagerly.
+    return tf.function(lambda batch: layer(batch)), names
 
-    def encode(rows: pd.DataFrame) -> tf.Tensor:
-        return traced(tensors(rows))
 
-    places = pd.Index(names).get_indexer(table.get_feature_names())
-    return encode, lambda rows: encode(rows).numpy()[:, places]
+def _batches(frame: pd.DataFrame) -> Iterator[pd.DataFrame]:
+    return (frame[start : start + BATCH] for start in range(0, len(frame), BATCH))
+
+
+def _encode_each(encode: _Encode, batches: Iterable[Any]) -> None:
+    for batch in batches:
+        encode(batch)
 
 
 def _in_batches(encode: _Encode, frame: pd.DataFrame) -> None:
-    for start in range(0, len(frame), BATCH):
-        encode(frame[start : start + BATCH])
+    _encode_each(encode, _batches(frame))
 
 
 def run() -> dict[str, dict[str, float]]:
     # The others would make a category of a missing tail number.
     frame = read_flights()[COLUMNS].fillna({"tailnum": "unknown"})
-    table = _adapt(frame)
-    space, space_in_order = _feature_space(frame, table)
+    table, (space, names) = _adapt(frame), _feature_space(frame)
+    traced = tf.function(lambda batch: table(batch))
     types = {name: pd.CategoricalDtype(listed) for name, listed in table.categories.items()}
     ways: dict[str, _Encode] = {
         "ours": table,
-        "FeatureSpace": space,
+        "FeatureSpace": lambda rows: space(_as_tensors(rows)),
         "scikit-learn": _fit(frame).transform,
         "get_dummies": lambda rows: pd.get_dummies(rows.astype(types), dtype=np.float32),
     }
-    sample, checked = frame.sample(BATCH, random_state=0), {**ways, "FeatureSpace": space_in_order}
-    calls = {name: partial(encode, sample) for name, encode in checked.items()}
+    sample = frame.sample(BATCH, random_state=0)
+    calls: dict[str, Call] = {name: partial(encode, sample) for name, encode in ways.items()}
+    places = pd.Index(names).get_indexer(table.get_feature_names())
+    calls["FeatureSpace"] = lambda: space(_as_tensors(sample)).numpy()[:, places]
+    calls["traced"] = lambda: traced(table.as_tensors(sample))
     check_same(calls, calls["scikit-learn"]())
 
     tenfold = pd.concat([frame] * 10)
-    encoding = {name: partial(_in_batches, encode, frame) for name, encode in ways.items()}
+    encoding: dict[str, Call] = {
+        name: partial(_in_batches, encode, frame) for name, encode in ways.items()
+    }
     encoding["ours, 10× the rows"] = partial(_in_batches, table, tenfold)
-    learning = {
+    for name, encode, convert in (
+        ("ours", traced, table.as_tensors),
+        ("FeatureSpace", space, _as_tensors),
+    ):
+        encoding[f"{name}, from tensors"] = partial(
+            _encode_each, encode, [*map(convert, _batches(frame))]
+        )
+    batches = -(-len(frame) // BATCH)
+    clear = floor(len(frame) * sum(table.depths) * 4 // batches)
+    encoding["memset"] = lambda: [clear() for _ in range(batches)]
+    learning: dict[str, Call] = {
         "adapt": partial(_adapt, frame),
         "scikit-learn's fit": partial(_fit, frame),
         "adapt, 10× the rows": partial(_adapt, tenfold),
@@ -91,15 +111,14 @@ def run() -> dict[str, dict[str, float]]:
         print_cases(f"Milliseconds for {len(frame):,} flights", {title: results[title]})
 
     print()
-    encode, learn = results["encode"], results["learn"]
-    gain = encode["FeatureSpace"] / encode["ours"]
-    report("at least 3× FeatureSpace", gain, gain >= 3)
-    lead = min(encode["scikit-learn"], encode["get_dummies"]) / encode["ours"]
+    times = results["encode"] | results["learn"]
+    for source in ("", ", from tensors"):
+        gain = times[f"FeatureSpace{source}"] / times[f"ours{source}"]
+        report(f"at least 3× FeatureSpace{source}", gain, gain >= 3)
+    lead = min(times["scikit-learn"], times["get_dummies"]) / times["ours"]
     report("ahead of scikit-learn and get_dummies", lead, lead > 1)
-    cost = learn["adapt"] / learn["scikit-learn's fit"]
+    cost = times["adapt"] / times["scikit-learn's fit"]
     report("adapt within 2× of scikit-learn's fit", cost, cost <= 2)
-    growth = max(
-        encode["ours, 10× the rows"] / encode["ours"], learn["adapt, 10× the rows"] / learn["adapt"]
-    )
+    growth = max(times[f"{name}, 10× the rows"] / times[name] for name in ("ours", "adapt"))
     report("10× the rows take at most 12× the time", growth, growth <= 12)
     return results

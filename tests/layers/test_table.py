@@ -49,7 +49,9 @@ FORMS = {
         [POOLS[kind][0] if v is None else v for v in x], mask=[v is None for v in x]
     ),
     "floats": lambda x, kind: np.array(x, float) if kind == "number" else x,
-    "empty strings": lambda x, kind: [v or "" for v in x] if kind == "text" else x,
+    "empty strings": lambda x, kind: ["" if v is None else v for v in x],
+    "pyarrow": lambda x, kind: pa.array(x, ARROW[kind]),
+    "one-column frame": lambda x, kind: pd.DataFrame({0: pd.array(x, NULLABLE[kind])}),
 }
 
 
@@ -63,7 +65,8 @@ def tables(draw, kinds, gaps):
 def in_any_form(data, table):
     forms = st.sampled_from(list(FORMS))
     columns = {kind: FORMS[data.draw(forms)](values, kind) for kind, values in table.items()}
-    if data.draw(st.booleans()) or any(map(np.ma.isMaskedArray, columns.values())):
+    no_series = np.ma.MaskedArray | pa.Array | pd.DataFrame
+    if data.draw(st.booleans()) or any(isinstance(x, no_series) for x in columns.values()):
         return columns
     typed = {k: x if hasattr(x, "dtype") else np.array(x, object) for k, x in columns.items()}
     return pd.DataFrame({k: getattr(x, "array", x) for k, x in typed.items()})
@@ -152,7 +155,8 @@ def test_a_dataset_is_read_once_and_may_have_gaps_and_empty_batches():
     passes, spec = [], {"n": tf.TensorSpec([None, 1]), "s": tf.TensorSpec(None, tf.string)}
     layer = adapted(tf.data.Dataset.from_generator(batches, output_signature=spec))
     assert passes == [1] and layer.categories == {"n": [1, 2], "s": ["a", "\udcff"]}
-    assert_same(layer({"n": 1, "s": b"\xff"}), np.float32([1, 0, 0, 1]))
+    for each in (layer, OneHotTable(layer.categories)):
+        assert_same(each({"n": 1, "s": b"\xff"}), np.float32([1, 0, 0, 1]))
 
 
 def test_counts_are_merged_across_slices(monkeypatch):
@@ -238,6 +242,28 @@ def test_a_column_with_no_values_matches_any_kind():
             layer(gaps.assign(none=value))
 
 
+@pytest.mark.parametrize("form", [np.float16, lambda x: tf.constant(x, tf.float16)])
+def test_a_float_that_may_have_been_rounded_to_a_category_is_refused(form):
+    layer = OneHotTable({"n": [1, 2048]})
+    assert_same(layer({"n": form([1, np.nan])}), np.float32([[1, 0], [0, 0]]))
+    with pytest.raises(tf.errors.InvalidArgumentError, match="'n' must hold exact numbers"):
+        layer({"n": form([2049])})
+
+
+@pytest.mark.parametrize("mode", ["eager", "graph"])
+def test_floats_for_text_must_all_be_missing(mode):
+    layer = OneHotTable({"s": ["a"]})
+    assert_same(run(mode, lambda x: layer({"s": x}), [np.nan]), np.float32([[0]]))
+    with pytest.raises(tf.errors.InvalidArgumentError, match="must hold text"):
+        run(mode, lambda x: layer({"s": x}), [np.nan, 0.5])
+
+
+def test_autograph_leaves_the_layer_alone(monkeypatch):
+    monkeypatch.setenv("AUTOGRAPH_STRICT_CONVERSION", "1")
+    encoded = tf.data.Dataset.from_tensors({"s": "a"}).map(OneHotTable({"s": ["a"]}))
+    assert_same(next(iter(encoded)), np.float32([1]))
+
+
 TWICE = pd.DataFrame([["a", 1, 2]], columns=["s", "n", "n"])
 
 
@@ -277,7 +303,6 @@ def test_adapt_names_the_cause(data, error, text):
         ({"s": [1], "n": [1]}, TypeError, "column 's' must hold text.* got numbers"),
         ({"s": ["a"], "N": [1]}, ValueError, r"must have column 'n', got \['s', 'N'\]"),
         (TWICE, ValueError, "one column named 'n', got 2"),
-        ({"s": ["a"], "n": tf.ones([1], tf.float16)}, ValueError, "'n' must be exact up to 4097"),
     ],
 )
 def test_a_call_names_the_cause(data, error, text):

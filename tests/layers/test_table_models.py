@@ -20,7 +20,7 @@ SEEN = pd.DataFrame(
         "class": ["a", "b", "a", None, "é"],
         "Class": pd.array([2**40 + 1, 2**40, None, 2**40, 2**40 + 1], "Int64"),
         "w/ wifi?": [True, False, True, True, True],
-        "none": None,
+        "都市": None,
     }
 )
 NEW = SEEN.assign(**{"class": ["é", "?", "", "a", "b"]})
@@ -80,6 +80,35 @@ def test_a_dense_after_it_is_fused_and_learns():
     assert ran["ProductGradient"] == 18 and "OneHotColumns" not in ran
 
 
+@keras.saving.register_keras_serializable("tests")
+class Subclassed(keras.Model):
+    def __init__(self, table, **kwargs):
+        super().__init__(**kwargs)
+        self.table, self.dense = keras.saving.deserialize_keras_object(table), keras.layers.Dense(1)
+
+    def call(self, inputs):
+        return self.dense(self.table(inputs))
+
+    def get_config(self):
+        return {"table": keras.saving.serialize_keras_object(self.table)}
+
+
+@pytest.mark.parametrize("is_sequential", [True, False])
+def test_models_that_keras_builds_on_floats_are_saved_and_exported_whole(is_sequential, tmp_path):
+    table = OneHotTable({"s": ["a", "b"], "n": [20240101]})
+    if is_sequential:
+        model = keras.Sequential([table, keras.layers.Dense(1)])
+    else:
+        model = Subclassed(keras.saving.serialize_keras_object(table))
+    expected = model(data := table.as_tensors({"s": ["b", "a"], "n": [20240101, 0]}))
+    model.save(tmp_path / "m.keras")
+    assert_same(keras.saving.load_model(tmp_path / "m.keras")(data), expected)
+    signature = [{name: tf.TensorSpec([None], x.dtype) for name, x in data.items()}]
+    model.export(tmp_path / "out", input_signature=signature, verbose=False)
+    exported = tf.saved_model.load(tmp_path / "out")
+    np.testing.assert_allclose(exported.serve(data), expected, 1e-6)
+
+
 def test_adapt_starts_afresh_but_never_under_a_model():
     table = OneHotTable()
     for value in "ab":
@@ -87,7 +116,7 @@ def test_adapt_starts_afresh_but_never_under_a_model():
         assert_same(table({"x": [value, "?"]}), np.float32([[1], [0]]))
     table(table.get_inputs())
     table.adapt({"x": ["b"]})
-    with pytest.raises(RuntimeError, match="a model or a graph already uses"):
+    with pytest.raises(RuntimeError, match="model or a graph already uses"):
         table.adapt({"x": ["c"]})
 
 

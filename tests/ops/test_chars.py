@@ -102,6 +102,7 @@ def test_ragged_strings(mode):
     assert result.row_lengths().numpy().tolist() == [2, 0, 1]
     assert_same(result.flat_values, reference([b"A", b"CC", b"AX"], "AC"))
     assert re.search("position ?2 0 1", failure(mode, strings, "AC", strict=True))
+    assert re.search("position ?0 1", failure(mode, strings, "AC", length=1))
 
 
 FORMS = {

@@ -2,6 +2,7 @@
 
 import itertools
 import numbers
+import operator
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -12,6 +13,7 @@ import tensorflow as tf
 _REAL_ARRAYS = frozenset(map(np.dtype, [*"?bBhHiIlLefd", tf.bfloat16.as_numpy_dtype]))
 _MAX_LEVELS = 64  # NumPy's. A list may hold itself.
 
+PANDAS_ARRAY = "api.extensions.ExtensionArray"
 STRINGS_HINT = ". Map strings to ids first, as keras.layers.StringLookup does"
 _CODES_HINT = ". For a pandas category column, pass its `.cat.codes`"
 
@@ -26,14 +28,18 @@ def uneven(name: str) -> ValueError:
     )
 
 
+def pandas_types(*names: str) -> Any:
+    """Those classes, for `isinstance`; or none if pandas is not in use. It is not a dependency."""
+    pd = sys.modules.get("pandas")
+    return tuple(operator.attrgetter(name)(pd) for name in names) if pd else ()
+
+
 def pandas_columns(value: Any) -> list[Any] | None:
-    """The Series in a pandas object, or None for anything else. pandas is not a dependency."""
-    if (pd := sys.modules.get("pandas")) is None:
-        return None
-    if isinstance(value, pd.DataFrame):
+    """The Series in a pandas object, or None for anything else."""
+    if isinstance(value, pandas_types("DataFrame")):
         return [column for _, column in value.items()]
-    is_column = isinstance(value, pd.Series | pd.Index | pd.api.extensions.ExtensionArray)
-    return [pd.Series(value, copy=False)] if is_column else None
+    is_column = isinstance(value, pandas_types("Series", "Index", PANDAS_ARRAY))
+    return [sys.modules["pandas"].Series(value, copy=False)] if is_column else None
 
 
 def _from_objects(array: np.ndarray, name: str) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from .arrays import leaves, pandas_columns
+from .arrays import PANDAS_ARRAY, leaves, pandas_types
 from .inputs import is_symbolic, is_tensor
 
 _ABSENT = ("NoneType", "NAType", "NaTType", "MaskedConstant")
@@ -34,11 +34,18 @@ def first_of(values: np.ndarray) -> str:
     return repr(values[:1].tolist()[0])
 
 
+def _kinds(values: np.ndarray) -> set[type]:
+    return set(map(type, values)) if values.dtype == object else {values.dtype.type}
+
+
 def _without_gaps(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, set[type]]:
-    """The values that are present, which those are, and their types."""
-    kinds = set(map(type, values)) if values.dtype == object else {values.dtype.type}
-    present = np.ones(len(values), bool)
-    if all(issubclass(kind, str | bytes | int | np.integer) for kind in kinds):
+    """The values that are present, which those are, and their types.
+
+    Empty strings may be left among text, where they do no harm.
+    """
+    kinds, present = _kinds(values), np.ones(len(values), bool)
+    is_text = all(issubclass(kind, str | bytes) for kind in kinds)
+    if (is_text and any(values[:1])) or all(issubclass(kind, int | np.integer) for kind in kinds):
         return values, present, kinds
     # `pd.NA` and arrays refuse to be compared.
     absent = {kind for kind in kinds if kind.__name__ in _ABSENT}
@@ -47,9 +54,12 @@ def _without_gaps(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, set[type]
     if absent:
         present = ~np.fromiter(map(absent.__contains__, map(type, values)), bool, len(values))
     rest = values[present]
-    present[present] = is_number = rest == rest
-    rest = rest[is_number]
-    return rest, present, set(map(type, rest)) if rest.dtype == object else kinds
+    kept = rest == rest
+    for empty in ("", b""):
+        if any(issubclass(kind, type(empty)) for kind in kinds):
+            kept &= rest != empty
+    present[present] = kept
+    return rest[kept], present, _kinds(rest[kept])
 
 
 def _is_plain(kind: type) -> bool:
@@ -60,12 +70,11 @@ def _is_plain(kind: type) -> bool:
 
 def _unwrap(data: Any) -> tuple[np.ndarray, np.ndarray]:
     """The values that the container does not mark as missing, and its marks."""
-    if np.ndim(data) == 1 and hasattr(data, "isna") and (columns := pandas_columns(data)):
+    if isinstance(data, pandas_types(PANDAS_ARRAY)):
         # Gaps go first, or integers would be rounded to floats.
-        array = columns[0].array
-        missing = np.asarray(array.isna())
-        array = array[~missing] if missing.any() else array
-        is_coded = columns[0].dtype == "category"
+        missing = np.asarray(data.isna())
+        array = data[~missing] if missing.any() else data
+        is_coded = isinstance(data, pandas_types("Categorical"))
         return np.asarray(array.categories.take(array.codes) if is_coded else array), missing
     if isinstance(data, np.ma.MaskedArray):
         return data.compressed(), np.ma.getmaskarray(data).copy()
@@ -80,10 +89,17 @@ def as_container(data: Any, name: str) -> Any:
         others = (next(x for x in items if type(x) is kind) for kind in kinds - {str, int, float})
         # As objects, or NumPy would turn NaN into "nan".
         return tf.stack(data) if any(map(is_tensor, others)) else np.array(data, object)
-    if is_tensor(data) or is_symbolic(data) or isinstance(data, np.ma.MaskedArray):
+    if isinstance(data, pandas_types("Series", "Index")):
+        return data.array
+    if isinstance(data, (np.ndarray, *pandas_types(PANDAS_ARRAY))):
         return data
-    if (columns := pandas_columns(data)) and data.ndim == 1:
-        return columns[0].array
+    if is_tensor(data) or is_symbolic(data):
+        return data
+    # A gap would turn the integers of a DataFrame, or of an Arrow array, into floats.
+    if isinstance(data, pandas_types("DataFrame")):
+        return data.astype(object).to_numpy()
+    if hasattr(data, "to_pylist") and getattr(data, "null_count", None):
+        return np.array(data.to_pylist(), object)
     return np.array(data, object) if isinstance(data, str | bytes) else np.asarray(data)
 
 

@@ -4,15 +4,15 @@ A missing value's key is the empty string, or `MISSING`.
 """
 
 import collections
-import sys
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
+from .arrays import PANDAS_ARRAY, pandas_types
 from .cells import as_container, read_cells
-from .inputs import REALS, is_symbolic, is_tensor
+from .inputs import REALS, is_symbolic
 
 MISSING = -(2**63)
 _RULE = "only strings, or only integers, bools and whole floats"
@@ -20,8 +20,7 @@ _RULE = "only strings, or only integers, bools and whole floats"
 
 def columns_of(data: Any, names: Sequence[str] | None, argument: str) -> dict[str, Any]:
     """The named columns, or all, each as a tensor or an array."""
-    is_frame = isinstance(data, getattr(sys.modules.get("pandas"), "DataFrame", ()))
-    if not is_frame and not isinstance(data, Mapping):
+    if not isinstance(data, (Mapping, *pandas_types("DataFrame"))):
         raise TypeError(
             f"`{argument}` must be a DataFrame or a dict of columns, got {type(data).__name__}"
         )
@@ -37,7 +36,8 @@ def columns_of(data: Any, names: Sequence[str] | None, argument: str) -> dict[st
                 f"`{argument}` must have one column named {name!r}, got {len(labels[name])}"
             )
         columns[name] = as_container(data[labels[name][0]], name)
-    rows_of({name: column.shape for name, column in columns.items()})
+    if not isinstance(data, pandas_types("DataFrame")):
+        rows_of({name: column.shape for name, column in columns.items()})
     return columns
 
 
@@ -108,10 +108,12 @@ def _from_array(array: Any, name: str) -> Column:
     is_bool = numbers.dtype == bool or (
         numbers.dtype == object and set(map(type, numbers)) <= {bool, np.bool_}
     )
+    dtype = tf.bool if is_bool else tf.int64
     if np.can_cast(numbers.dtype, np.int64):
         keys = tf.constant(cells.filled(numbers.astype(np.int64, copy=False), MISSING))
-        return Column(keys, tf.bool if is_bool else tf.int64, keys)
+        return Column(keys, dtype, keys)
     if numbers.dtype.kind in "fV":
+        dtype = tf.as_dtype(numbers.dtype.name) if numbers.itemsize < 8 else tf.float64
         numbers = numbers.astype(np.promote_types(numbers.dtype, np.float64))
     with np.errstate(all="ignore"):
         fits = (numbers >= MISSING) & (numbers < 2**63)
@@ -119,14 +121,30 @@ def _from_array(array: Any, name: str) -> Column:
     fits &= whole == numbers
     keys = tf.constant(cells.filled(np.where(fits, whole, MISSING), MISSING))
     if fits.all():
-        return Column(keys, tf.bool if is_bool else tf.int64, keys)
+        return Column(keys, dtype, keys)
     shown = np.where(fits, "", str(numbers[~fits][0]))  # Only the first is ever reported.
     values = tf.constant(cells.filled(shown.astype(object), ""))
-    return Column(keys, tf.int64, values, tf.constant(cells.filled(~fits, False)))
+    return Column(keys, dtype, values, tf.constant(cells.filled(~fits, False)))
+
+
+def _repeats_cheaply(column: Any) -> bool:
+    """Whether to convert each distinct value once. On objects, pandas would stop at a NUL."""
+    if isinstance(column, pandas_types("arrays.ArrowExtensionArray")):
+        return column.dtype.type is str
+    return isinstance(column, pandas_types("Categorical"))
 
 
 def read_column(column: Any, name: str) -> Column:
     """Takes one of `columns_of`."""
+    if _repeats_cheaply(column):
+        codes, distinct = column.factorize(use_na_sentinel=False)
+        few, places = _from_array(distinct, name), tf.constant(codes)
+        keys = tf.gather(few.keys, places)
+        if few.keyless is None:
+            return Column(keys, few.dtype, keys)
+        return Column(keys, few.dtype, *(tf.gather(x, places) for x in (few.values, few.keyless)))
+    if isinstance(column, (np.ndarray, *pandas_types(PANDAS_ARRAY))):
+        return _from_array(column, name)
     if is_symbolic(column):
         raise TypeError(f"column {name!r} must have values, got a symbolic KerasTensor")
-    return _from_tensor(column, name) if is_tensor(column) else _from_array(column, name)
+    return _from_tensor(column, name)

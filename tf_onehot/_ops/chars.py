@@ -28,9 +28,9 @@ def is_filled(strings: tf.Tensor, length: int | None) -> tf.Tensor:
     return places < tf.expand_dims(lengths, constant(-1, tf.int32))
 
 
-def _fitting(strings: tf.Tensor, length: int) -> tf.Tensor:
+def _fitting(strings: tf.Tensor | tf.RaggedTensor, length: int) -> tf.Tensor | tf.RaggedTensor:
     """`strings`, checked as the kernel checks them."""
-    lengths = flatten(tf.strings.length(strings))
+    lengths = flatten(tf.strings.length(values := flat_values(strings)))
     first = first_bad_id(lengths, constant(min(length + 1, 2**31 - 1), tf.int32))
 
     def message() -> list[Any]:
@@ -38,7 +38,9 @@ def _fitting(strings: tf.Tensor, length: int) -> tf.Tensor:
         rule = f"`strings` must have at most {length} bytes each, the `length`, got"
         return [rule, size, "at position", coordinates(strings, first)]
 
-    return require(tf.equal(first, tf.size(strings, tf.int64)), message, strings)
+    return with_flat_values(
+        strings, require(tf.equal(first, tf.size(values, tf.int64)), message, values)
+    )
 
 
 def _stock(strings: tf.Tensor, table: tf.Tensor, length: int) -> tf.Tensor:
@@ -125,6 +127,8 @@ def one_hot_chars(
         letters = as_alphabet(alphabet, ambiguous, case_sensitive, dtype)
         length = as_length(length)
         strings = as_strings(strings, "strings")
+        if length is not None and isinstance(strings, tf.RaggedTensor):
+            strings = _fitting(strings, length)  # The op knows only flat positions.
         if strict:
             strings = _check_letters(strings, letters)
         inputs = flat_values(strings), constant(rows_of(letters, dtype))

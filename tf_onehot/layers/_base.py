@@ -42,6 +42,8 @@ def as_argument(value: Any, name: str) -> Any:
 class Layer(keras.layers.Layer):
     """A layer for the TensorFlow backend, with `strict`."""
 
+    autograph_info__ = None  # As `skip_autograph`, for a layer given to `tf.function` or `map`.
+
     def __init__(self, strict: bool, *args: Any, **kwargs: Any) -> None:
         if (backend := keras.backend.backend()) != "tensorflow":
             raise RuntimeError(

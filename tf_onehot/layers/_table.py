@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from .._args.arguments import as_dtype, as_static_depth
@@ -17,7 +18,7 @@ from .._ops.columns import one_hot_columns
 from .._runtime.tf_private import skip_autograph
 from ._adapt import count, find_infrequent, whole_keys
 from ._base import Layer, Shape, public
-from ._vocabulary import Category, Vocabulary, as_categories, is_present
+from ._vocabulary import Category, Vocabulary, as_categories, as_key, is_present
 
 
 def _read_categories(categories: Any) -> tuple[Vocabulary, ...]:
@@ -30,6 +31,8 @@ def _read_categories(categories: Any) -> tuple[Vocabulary, ...]:
         given = columns_of(categories, [name], "categories")[name]
         if len(given.shape) != 1:
             raise TypeError(f"`categories` must have a list for column {name!r}, got {given!r}")
+        if isinstance(given, np.ndarray) and given.dtype == object:
+            given = np.array([as_key(x) if isinstance(x, str) else x for x in given], object)
         with tf.init_scope():
             keys = whole_keys(column := read_column(given, name), name)
             listed = as_categories(keys[is_present(keys)], column.dtype)
@@ -55,9 +58,10 @@ def _as_frequency(value: Any) -> int | float | None:
 
 def _input_names(columns: Sequence[str]) -> Iterator[str]:
     """Each column's name, changed if a SavedModel's signature could not take it."""
-    taken = set(keyword.kwlist)
+    taken = {"self", *keyword.kwlist}
     for column in columns:
-        name = re.sub(r"[^\w.-]", "_", column, flags=re.ASCII).lstrip("_.-") or "column"
+        escaped = column.encode("ascii", "backslashreplace").decode()
+        name = re.sub(r"[^\w.-]", "_", escaped).lstrip("_.-") or "column"
         while (parameter := re.sub(r"\W", "_", name).lower()) in taken or name in keyword.kwlist:
             name += "_"
         taken.add(parameter)
@@ -130,8 +134,8 @@ class OneHotTable(Layer):
             return
         if self._is_in_a_graph:
             raise RuntimeError(
-                "`adapt` must not change the categories of a layer that a model or a graph "
-                "already uses: make a new layer"
+                "`adapt` must not change the categories of a layer that a functional model "
+                "or a graph already uses: make a new layer"
             )
         with tf.init_scope():
             self._known, self._tables = known, [each.make_table() for each in known]
@@ -194,7 +198,9 @@ class OneHotTable(Layer):
 
         Text becomes strings, with "" where it is missing. Numbers become int64, with -2**63.
         """
-        columns = self._select(data, "data")
+        return self._keys(self._select(data, "data"))
+
+    def _keys(self, columns: Mapping[str, Any]) -> dict[str, tf.Tensor]:
         return {
             each.name: each.keys_of(read_column(columns[each.name], each.name), self.strict)
             for each in self._vocabularies
@@ -207,9 +213,7 @@ class OneHotTable(Layer):
         if not self.built:
             self.build(None)  # Keras would ask for the shapes, which may be unknown.
         # Keras would take a list for many inputs, and narrow a NumPy array.
-        result = super().__call__(
-            columns if is_model else self.as_tensors(columns), *args, **kwargs
-        )
+        result = super().__call__(columns if is_model else self._keys(columns), *args, **kwargs)
         self._is_in_a_graph |= is_model or not tf.executing_eagerly()
         return result
 

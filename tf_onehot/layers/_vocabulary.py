@@ -26,6 +26,13 @@ def as_categories(keys: tf.Tensor, dtype: tf.DType | None) -> list[Category]:
     return keys.numpy().astype(bool if dtype == tf.bool else np.int64).tolist()
 
 
+def as_key(category: Any) -> Any:
+    """Text as bytes, and a bool as an integer."""
+    if isinstance(category, str):
+        return category.encode(*_CODEC)
+    return int(category) if isinstance(category, bool) else category
+
+
 def missing_key(dtype: tf.DType) -> Category:
     return "" if dtype == tf.string else MISSING
 
@@ -74,10 +81,7 @@ class Vocabulary:
         return [f"{self.name}_{labels[i]}" for i in range(self.depth)]
 
     def make_table(self) -> tf.lookup.StaticHashTable:
-        keys = [
-            each.encode(*_CODEC) if isinstance(each, str) else int(each)
-            for each in (missing_key(self.dtype), *self.categories)
-        ]
+        keys = list(map(as_key, (missing_key(self.dtype), *self.categories)))
         pairs = tf.constant(keys, self.dtype), tf.constant([_BLANK, *self._ids.tolist()], tf.int64)
         return tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(*pairs), _UNSEEN)
 
@@ -89,36 +93,48 @@ class Vocabulary:
     def _largest(self) -> int:
         return max(abs(int(number)) for number in self.categories)
 
+    def _kind_rule(self) -> str:
+        held, got = ("numbers", "text") if self._is_numeric else ("text", "numbers")
+        return (
+            f"column {self.name!r} must hold {held}, as its categories such as "
+            f"{self.categories[0]!r} do, got {got}"
+        )
+
     def check_type(self, dtype: tf.DType) -> None:
-        """Raises unless values of this type can be told to be these categories, or not."""
-        if not self.categories:
-            return
-        if (dtype == tf.string) == self._is_numeric:
-            held, got = ("numbers", "text") if self._is_numeric else ("text", "numbers")
-            raise TypeError(
-                f"column {self.name!r} must hold {held}, as its categories such as "
-                f"{self.categories[0]!r} do, got {got}"
-            )
-        if dtype.is_floating and self._largest > (exact := EXACT_CLASSES.get(dtype.name, np.inf)):
-            raise ValueError(
-                f"column {self.name!r} must be exact up to {self._largest}, got {dtype.name}, "
-                f"which is up to {exact}. A model may cast its inputs before this layer sees "
-                "them: begin it with `get_inputs()`, and feed it `as_tensors(data)`."
-            )
+        if self.categories and (dtype == tf.string) == self._is_numeric:
+            raise TypeError(self._kind_rule())
+
+    def _exact_keys(self, column: Column) -> tf.Tensor:
+        """The keys, provided that a narrow float cannot have been rounded to a category."""
+        keys, name = column.keys, getattr(column.dtype, "name", "")
+        if "float" not in name or self._largest < (limit := EXACT_CLASSES.get(name, np.inf)):
+            return keys
+        problem = (
+            f"column {self.name!r} must hold exact numbers, got {name} of {limit} or more. Keep "
+            "them as integers: begin a model with `get_inputs()`, and feed it `as_tensors(data)`."
+        )
+        is_large = is_present(keys) & (tf.abs(keys) >= limit)
+        return require(~tf.reduce_any(is_large), lambda: [problem], keys)
 
     def keys_of(self, column: Column, strict: bool) -> tf.Tensor:
         """The column's keys, in this vocabulary's type."""
         keys, unseen = column.keys, column.keyless
-        if column.dtype is not None:
-            self.check_type(column.dtype)
-        if keys.dtype != self.dtype:  # One side has no values, so nothing can match.
+        if keys.dtype == self.dtype:
+            keys = self._exact_keys(column) if self._is_numeric else keys
+        else:
             unseen = is_present(keys) if unseen is None else is_present(keys) | unseen
             keys = tf.fill(tf.shape(keys), tf.constant(missing_key(self.dtype), self.dtype))
+            if self.categories and column.values.dtype.is_floating:
+                # They may all be NaN, or be the floats on which Keras builds and exports a model.
+                return require(~tf.reduce_any(unseen), lambda: [self._kind_rule()], keys)
+            if column.dtype is not None:
+                self.check_type(column.dtype)
         return self._refuse(unseen, column.values, keys) if strict and unseen is not None else keys
 
     def look_up(self, table: tf.lookup.StaticHashTable, keys: tf.Tensor, strict: bool) -> tf.Tensor:
-        # The converters lose the rank in a lookup.
-        ids = tf.reshape(table.lookup(keys), [-1] if keys.shape.rank == 1 else tf.shape(keys))
+        ids = table.lookup(keys)
+        if keys.shape.rank == 1 and not tf.executing_eagerly():
+            ids = tf.reshape(ids, [-1])  # The converters lose the rank in a lookup.
         return self._refuse(tf.equal(ids, _UNSEEN), keys, ids) if strict else ids
 
     def _refuse(self, unseen: tf.Tensor, values: tf.Tensor, result: tf.Tensor) -> tf.Tensor:
