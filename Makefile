@@ -4,9 +4,12 @@ PYTHON ?= python3
 VENV ?= .venv
 PY := $(VENV)/bin/python
 PIP := $(PY) -m pip install --quiet --no-compile
+WORKERS := --numprocesses auto --maxprocesses 4 --dist worksteal
+# Only files that use the `device` fixture: others run stock kernels when they are imported.
+MOCK_TESTS = tests/mock_gpu $(shell grep -rl --include='test_*.py' '^def test.*, device.:' tests)
 SOURCES = $(shell find cc tests benchmarks -name '*.cc' -o -name '*.h' -o -name '*.cu' -o -name '*.cuh')
 
-.PHONY: build demo test test-slow test-matrix soak lint format bench bench-sweep peers bazel clean compiler
+.PHONY: build demo test test-mock-gpu test-slow test-matrix test-nvcc12 soak lint format bench bench-sweep peers bazel clean compiler
 .PRECIOUS: $(VENV)/.%
 
 build: compiler $(VENV)/.build
@@ -16,13 +19,22 @@ demo: build $(VENV)/.demo
 	$(PY) -m examples.flights
 
 test: build $(VENV)/.test $(VENV)/.legacy
-	$(PY) -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
+	$(PY) -m pytest $(WORKERS) $(ARGS)
+
+test-mock-gpu: compiler $(VENV)/.build $(VENV)/.test
+	$(PY) -m tests.mock_gpu.build
+	cd build/mock_gpu && CUDA_VISIBLE_DEVICES=-1 TF_PLUGGABLE_DEVICE_LIBRARY_PATH=$$PWD/device.so \
+	  $(abspath $(PY)) -m pytest $(WORKERS) -m gpu $(MOCK_TESTS) $(ARGS)
 
 test-slow: build $(VENV)/.test
 	$(PY) -m pytest -m slow $(ARGS)
 
 test-matrix: compiler $(VENV)/.matrix
 	$(PY) -m tools.matrix $(ARGS)
+
+# TensorFlow itself uses CUDA 12. The next `make build` goes back to your own nvcc.
+test-nvcc12: build/nvcc12/conda-meta
+	CUDA_HOME=$(CURDIR)/build/nvcc12 TF_ONEHOT_CUDA=1 $(MAKE) test ARGS=tests/install/test_cuda_build.py
 
 soak: build
 	$(PY) -m tests.soak $(ARGS)
@@ -55,9 +67,17 @@ bazel: compiler $(VENV)/.build $(filter build/%,$(BAZEL))
 	TF_ONEHOT_PYTHON=$(abspath $(PY)) $(BAZEL) $(BAZEL_JAVA) --batch build //:kernels.so
 	$(PY) tools/bazel/check.py bazel-bin/kernels.so
 
+# Fetches a package from conda-forge into a folder of build/.
+define FROM_CONDA
+@command -v micromamba >/dev/null || { echo "This needs micromamba, to fetch $(2)." >&2; exit 1; }
+micromamba create --yes --quiet --prefix $(CURDIR)/build/$(1) --channel conda-forge $(2)
+endef
+
 build/bazel/bin/bazel:
-	@command -v micromamba >/dev/null || { echo "make bazel needs Bazel 7, or micromamba to fetch it." >&2; exit 1; }
-	micromamba create --yes --quiet --prefix $(CURDIR)/build/bazel --channel conda-forge bazel=7.7.1
+	$(call FROM_CONDA,bazel,bazel=7.7.1)
+
+build/nvcc12/conda-meta:
+	$(call FROM_CONDA,nvcc12,cuda-nvcc-impl=12.9)
 
 clean:
 	[ ! -d build ] || chmod -R u+w build

@@ -15,14 +15,33 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("seeded")
 
 
-@pytest.fixture(params=["CPU", "GPU"])
+# `make test-mock-gpu` sets this, and runs the tests that are marked "gpu".
+ON_MOCK = "mock_gpu" in os.environ.get("TF_PLUGGABLE_DEVICE_LIBRARY_PATH", "")
+collect_ignore = [] if ON_MOCK else ["mock_gpu"]
+
+
+@pytest.fixture(params=["CPU", pytest.param("GPU", marks=pytest.mark.gpu)])
 def device(request):
     import tensorflow as tf
 
     if not tf.config.list_physical_devices(request.param):
         pytest.skip(f"TensorFlow sees no {request.param}")
+    parameters = request.node.callspec.params
+    mode, case = parameters.get("mode"), str(parameters.get("case"))
+    compares_shapes = "weights" in case and mode in ("dynamic", "shapeless")
+    if ON_MOCK and (
+        mode in ("xla", "stock")
+        or compares_shapes
+        or request.node.get_closest_marker("stock_kernels")
+    ):
+        pytest.skip("the mock runs neither XLA nor stock CUDA kernels")
+    if request.param == "GPU" and mode == "data":
+        pytest.skip("tf.data runs on the CPU")
+    # Or a GPU's test might pass on the CPU.
+    tf.config.set_soft_device_placement(not ON_MOCK)
     with tf.device(request.param):
         yield request.param
+    tf.config.set_soft_device_placement(True)
 
 
 @pytest.fixture
@@ -55,3 +74,4 @@ def control_flow(request, monkeypatch):
 
     is_lowered = request.param == "lowered"
     monkeypatch.setattr(control_flow_util_v2, "_DISABLE_LOWER_USING_SWITCH_MERGE", not is_lowered)
+    return request.param

@@ -22,6 +22,7 @@
 #include "cc/tf/state.h"
 #include "tensorflow/core/common_runtime/optimization_registry.h"
 #include "tensorflow/core/framework/op_kernel.h"
+#include "tensorflow/core/graph/algorithm.h"
 
 namespace tf_onehot {
 namespace {
@@ -74,13 +75,10 @@ class Rewriter {
         library_(options.flib_def),
         devices_(*options.device_set),
         plain_too_(plain_too),
-        // A session may yet be fed any tensor, such as the encoding itself.
-        fuses_(fuse && options.is_function_graph) {}
+        is_final_(options.is_function_graph) {}
 
   absl::Status Run() {
-    std::vector<Node*> nodes;
-    for (Node* node : graph_->op_nodes()) nodes.push_back(node);
-    for (Node* node : nodes) {
+    for (Node* node : OpNodes()) {
       TF_RETURN_IF_ERROR(SwapMarked(node));
       if (!RunsFunctions(node->def())) continue;
       tf::AttrValueMap attrs = node->def().attr();
@@ -90,21 +88,46 @@ class Rewriter {
         node->AddAttr(name, value);
       }
     }
-    if (fuses_) {
+    if (fuse && is_final_) {
       const auto can_run = [&](const NodeDef& def, const Node& node) {
         return RunsOn(def, DeviceOf(node));
       };
       TF_RETURN_IF_ERROR(Fuse(graph_, plain_too_ && fuse_plain, can_run));
     }
+    if (is_final_ && !unread_.empty()) RemoveDead();
     // Only now, or the OneHot inside a stock form would pass for a marker's
     // twin.
-    for (Node* node : nodes) {
-      if (plain_too_) TF_RETURN_IF_ERROR(SwapPlain(node));
-    }
+    if (!plain_too_) return absl::OkStatus();
+    for (Node* node : OpNodes()) TF_RETURN_IF_ERROR(SwapPlain(node));
     return absl::OkStatus();
   }
 
  private:
+  std::vector<Node*> OpNodes() const {
+    std::vector<Node*> nodes;
+    for (Node* node : graph_->op_nodes()) nodes.push_back(node);
+    return nodes;
+  }
+
+  // Without Grappler, pruning comes after partitioning, when a dead node that
+  // feeds another device has gained a Send that keeps it alive.
+  void RemoveDead() {
+    const auto is_read = [](const Edge* edge) {
+      return !edge->dst()->IsSink();
+    };
+    while (!unread_.empty()) {
+      Node* const node = graph_->FindNodeId(unread_.back());
+      unread_.pop_back();
+      if (!node || !node->IsOp() || node->op_def().is_stateful() ||
+          absl::c_any_of(node->out_edges(), is_read)) {
+        continue;
+      }
+      for (const Node* input : node->in_nodes()) unread_.push_back(input->id());
+      graph_->RemoveNode(node);
+    }
+    tf::FixupSourceAndSinkEdges(graph_);
+  }
+
   const tf::Device* DeviceOf(const Node& node) const {
     return devices_.FindDeviceByName(node.assigned_device_name());
   }
@@ -145,6 +168,7 @@ class Rewriter {
       if (!added.ok()) return added.status();
       if (OutlivesItsLoop(*added)) break;
       for (int i = 0; i < results; ++i) {
+        unread_.push_back(InputOf(*marker, i).node->id());
         TF_RETURN_IF_ERROR(graph_->UpdateEdge(*added, i, marker, i));
       }
       break;
@@ -280,7 +304,11 @@ class Rewriter {
   Graph* const graph_;
   tf::FunctionLibraryDefinition* const library_;
   const tf::DeviceSet& devices_;
-  const bool plain_too_, fuses_;
+  const bool plain_too_;
+  // False for a session's graph, of which any tensor may yet be fed or fetched.
+  const bool is_final_;
+  std::vector<int>
+      unread_;  // Ids of nodes that may have lost their last reader.
   std::map<std::pair<std::string, const tf::Device*>, std::string> copies_;
 };
 

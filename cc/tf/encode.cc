@@ -15,6 +15,7 @@
 #include "cc/tf/arguments.h"
 #include "cc/tf/context.h"
 #include "tensorflow/core/framework/common_shape_fns.h"
+#include "tensorflow/core/util/determinism.h"
 
 namespace tf_onehot {
 namespace {
@@ -300,7 +301,10 @@ class MultiHotOp : public EncoderOp {
       Tensor scratch;
       TF_RETURN_IF_ERROR(context->allocate_temp(
           tf::DT_UINT8, {cuda::ScratchBytes(job)}, &scratch));
-      return ToStatus(cuda::Encode(StreamOf(context), job, scratch.data()));
+      const cuda::Order order =
+          tf::OpDeterminismRequired() ? cuda::Order::kFixed : cuda::Order::kAny;
+      return ToStatus(
+          cuda::Encode(StreamOf(context), job, scratch.data(), order));
     }
     if (cpu::Encode(MachineOf(context), job)) return absl::OkStatus();
     BufferCache::Get().Release();

@@ -42,7 +42,7 @@ def test_a_wheel_installs_and_brings_the_tensorflow_that_it_was_built_for(tmp_pa
     shell(sys.executable, *wheel_command)
     (wheel,) = tmp_path.glob("tf_onehot-*-py3-none-linux_*.whl")
     names = zipfile.ZipFile(wheel).namelist()
-    assert "tf_onehot/py.typed" in names
+    assert "tf_onehot/py.typed" in names and all(name.startswith("tf_onehot") for name in names)
     assert [name for name in names if name.endswith(".so")] == [f"tf_onehot/_kernels.tf{MINOR}.so"]
     metadata = (
         zipfile.ZipFile(wheel).read(next(n for n in names if n.endswith("METADATA"))).decode()

@@ -5,29 +5,15 @@
 
 #include "cc/encode/cuda/plan.h"
 #include "tests/native/cases.h"
+#include "tests/native/host_queue.h"
 
 namespace tf_onehot::test {
 namespace {
 
-struct HostQueue {
-  // Backwards, since a GPU promises no order.
-  template <typename Body>
-  void Run(cuda::Grid grid, Body body) {
-    REQUIRE(grid.blocks > 0 && grid.blocks <= INT32_MAX,
-            "CUDA refuses this grid");
-    for (int64_t block = grid.blocks - 1; block >= 0; --block) {
-      for (int thread = cuda::kBlockThreads - 1; thread >= 0; --thread) {
-        grid.RunThread(block, thread, body);
-      }
-    }
-  }
-
-  void Zero(void* data, int64_t bytes) { memset(data, 0, bytes); }
-};
-
 class HostRunner : public Runner {
  public:
-  explicit HostRunner(cuda::Method method) : method_(method) {}
+  HostRunner(cuda::Method method, cuda::Order order)
+      : method_(method), order_(order) {}
 
   void Run(const OneHotJob& job) override {
     cuda::Enqueue(queue_, job, method_);
@@ -37,12 +23,13 @@ class HostRunner : public Runner {
   }
   void Run(const MultiHotJob& job) override {
     std::vector<Slot> scratch(cuda::TableBytes(job) / sizeof(Slot), Slot{7, 7});
-    cuda::Enqueue(queue_, job, scratch.data());
+    cuda::Enqueue(queue_, job, scratch.data(), order_);
   }
 
  private:
   HostQueue queue_;
   const cuda::Method method_;
+  const cuda::Order order_;
 };
 
 void CheckDivisionIsExact() {
@@ -71,7 +58,7 @@ void CheckWildSplitsStayInBounds() {
   const std::vector<int32_t> ids = {0, 1, 2, 2};
   const std::vector<int64_t> splits = {99, -5, INT64_MAX, INT64_MIN};
   std::vector<float> out(9);
-  HostRunner(cuda::Method::kByShape)
+  HostRunner(cuda::Method::kByShape, cuda::Order::kAny)
       .Run(MultiHotJob{{ids.data(), Type::kInt32, -1},
                        4,
                        3,
@@ -85,6 +72,20 @@ void CheckWildSplitsStayInBounds() {
   float total = 0;
   for (const float count : out) total += count;
   REQUIRE(total == 4, "every id is counted somewhere");
+
+  const std::vector<float> weights(4);
+  HostRunner(cuda::Method::kByShape, cuda::Order::kFixed)
+      .Run(MultiHotJob{{ids.data(), Type::kInt32, -1},
+                       4,
+                       3,
+                       3,
+                       splits.data(),
+                       true,
+                       weights.data(),
+                       Type::kFloat,
+                       Type::kFloat,
+                       out.data()});
+  REQUIRE(out == std::vector<float>(9), "only zeros are added");
 }
 
 }  // namespace
@@ -93,9 +94,9 @@ void CheckWildSplitsStayInBounds() {
 int main(int argc, char** argv) {
   using namespace tf_onehot;
   const std::string argument = argc > 1 ? argv[1] : "1";
-  test::HostRunner by_shape(cuda::Method::kByShape);
-  test::HostRunner single(cuda::Method::kSinglePass),
-      scatter(cuda::Method::kScatter);
+  test::HostRunner by_shape(cuda::Method::kByShape, cuda::Order::kAny);
+  test::HostRunner single(cuda::Method::kSinglePass, cuda::Order::kFixed),
+      scatter(cuda::Method::kScatter, cuda::Order::kAny);
   if (argument == "huge") {
     test::CheckHugeCases(by_shape, "CUDA on the host");
     return 0;

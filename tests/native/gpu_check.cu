@@ -12,7 +12,8 @@ void Ok(cudaError_t code) { Ok(cuda::ToError(code)); }
 
 class GpuRunner : public Runner {
  public:
-  explicit GpuRunner(cuda::Method method) : method_(method) {
+  GpuRunner(cuda::Method method, cuda::Order order)
+      : method_(method), order_(order) {
     Ok(cudaStreamCreate(&stream_));  // Blocking: ordered with the copies below.
   }
 
@@ -32,7 +33,7 @@ class GpuRunner : public Runner {
     const int64_t bytes = cuda::ScratchBytes(job);
     char* const scratch = Allocate(bytes);
     if (bytes > 0) Ok(cudaMemset(scratch, 0x5a, bytes));
-    Ok(cuda::Encode(stream_, job, scratch));
+    Ok(cuda::Encode(stream_, job, scratch, order_));
     Ok(cudaStreamSynchronize(stream_));
     Free(scratch);
   }
@@ -52,6 +53,7 @@ class GpuRunner : public Runner {
 
   cudaStream_t stream_;
   const cuda::Method method_;
+  const cuda::Order order_;
 };
 
 }  // namespace
@@ -64,9 +66,9 @@ int main(int argc, char** argv) {
     return 1;
   }
   const std::string argument = argc > 1 ? argv[1] : "1";
-  test::GpuRunner by_shape(cuda::Method::kByShape);
-  test::GpuRunner single(cuda::Method::kSinglePass),
-      scatter(cuda::Method::kScatter);
+  test::GpuRunner by_shape(cuda::Method::kByShape, cuda::Order::kAny);
+  test::GpuRunner single(cuda::Method::kSinglePass, cuda::Order::kFixed),
+      scatter(cuda::Method::kScatter, cuda::Order::kAny);
   if (argument == "huge") {
     test::CheckHugeCases(by_shape, "GPU");
     return 0;

@@ -37,7 +37,9 @@ $(NATIVE)/cuda_host_test.%: tests/native/cuda_host_test.cc $(NATIVE)/cases.o
 $(NATIVE)/buffer_cache_test.%: tests/native/buffer_cache_test.cc cc/base/buffer_cache.cc $(NATIVE)/cases.o
 	$(BUILD_NATIVE)
 
-BUILD_GPU = $(NVCC) -ccbin=$(lastword $(filter-out -%,$(CXX))) $(COMMON_FLAGS) $(CUDA_FLAGS) -lineinfo -arch=native --threads 0 $(filter %.cu %.o,$^) -o $@
+# With no GPU, nvcc 12 takes "native" for one too old to compile our kernels.
+GPU_ARCH = $(if $(findstring Cannot find,$(shell $(NVCC) -arch=native --dryrun -c a.cu 2>&1)),sm_75,native)
+BUILD_GPU = $(NVCC) -ccbin=$(lastword $(filter-out -%,$(CXX))) $(COMMON_FLAGS) $(CUDA_FLAGS) -lineinfo -arch=$(GPU_ARCH) --threads 0 $(filter %.cu %.o,$^) -o $@
 
 $(NATIVE)/gpu_check: tests/native/gpu_check.cu cc/encode/cuda/launch.cu $(NATIVE)/cases.o | nvcc
 	$(BUILD_GPU)

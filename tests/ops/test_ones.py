@@ -31,6 +31,7 @@ QUANTIZED = [tf.qint8, tf.quint8, tf.qint16, tf.quint16, tf.qint32]
     ],
     ids=str,
 )
+@pytest.mark.stock_kernels
 def test_every_kind_of_shape(shape, expected, mode, device):
     assert_same(run(mode, lambda: ones(shape), kernel=False), np.ones(expected, np.float32))
 

@@ -7,6 +7,7 @@ import tensorflow as tf
 
 import tf_onehot
 from tests import reference
+from tests.conftest import ON_MOCK
 from tests.support import (
     assert_same,
     executed_ops,
@@ -34,6 +35,9 @@ def test_the_kernel_runs_in_nested_functions_and_map_fn():
 @pytest.mark.parametrize("mode", ["dynamic", "xla"])
 @pytest.mark.parametrize("branch", [True, False])
 def test_int32_goes_through_both_branches_of_cond(branch, mode, control_flow, device):
+    if (control_flow, device, mode) == ("functional", "GPU", "dynamic") and not ON_MOCK:
+        pytest.skip("TensorFlow mislabels where an unlowered If keeps int32: see docs/gpu.md")
+
     def choose(x, flag):
         return tf.cond(
             flag,

@@ -51,10 +51,15 @@ def as_depth(value: Any) -> tf.Tensor:
         known = tf.raw_ops.Fill(dims=[depth], value=0).shape[:1].with_rank(1).as_list()[0]
     if known is not None:
         return as_depth(int(known))
-    wide = tf.cast(depth, tf.int64)
-    ok = (wide >= 0) & (wide <= MAX_DEPTH)
     # XLA drops the check, but refuses -2. A reshape would take -1 for "any size".
-    narrow = tf.cast(tf.where(ok, wide, tf.constant(-2, tf.int64)), tf.int32)
+    if depth.dtype == tf.int32:  # Beside a GPU, these ops leave it on the host, where it is needed.
+        zero = constant(0, tf.int32)
+        ok, raised = depth >= zero, tf.maximum(depth, constant(-1, tf.int32))
+        narrow = raised + tf.minimum(raised, zero)
+    else:
+        wide = tf.cast(depth, tf.int64)
+        ok = (wide >= 0) & (wide <= MAX_DEPTH)
+        narrow = tf.cast(tf.where(ok, wide, tf.constant(-2, tf.int64)), tf.int32)
     return require(ok, lambda: [f"`depth` must be in [0, {MAX_DEPTH}], got", depth], narrow)
 
 

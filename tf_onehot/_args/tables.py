@@ -20,7 +20,8 @@ _RULE = "only strings, or only integers, bools and whole floats"
 
 def columns_of(data: Any, names: Sequence[str] | None, argument: str) -> dict[str, Any]:
     """The named columns, or all, each as a tensor or an array."""
-    if not isinstance(data, (Mapping, *pandas_types("DataFrame"))):
+    is_frame = isinstance(data, pandas_types("DataFrame"))
+    if not (is_frame or isinstance(data, Mapping)):
         raise TypeError(
             f"`{argument}` must be a DataFrame or a dict of columns, got {type(data).__name__}"
         )
@@ -36,7 +37,7 @@ def columns_of(data: Any, names: Sequence[str] | None, argument: str) -> dict[st
                 f"`{argument}` must have one column named {name!r}, got {len(labels[name])}"
             )
         columns[name] = as_container(data[labels[name][0]], name)
-    if not isinstance(data, pandas_types("DataFrame")):
+    if not is_frame:
         rows_of({name: column.shape for name, column in columns.items()})
     return columns
 

@@ -132,3 +132,14 @@ def flat_cells(rows: tf.Tensor, classes: tf.Tensor, width: tf.Tensor) -> tf.Tens
     """Each id's place in the flattened result, as a vector."""
     rows, classes, width = (tf.cast(x, tf.int64) for x in (rows, classes, width))
     return flatten(rows * width + classes)
+
+
+def cell_of_each_id(
+    classes: tf.Tensor, depth: tf.Tensor, row_splits: Sequence[tf.Tensor]
+) -> tf.Tensor:
+    """`flat_cells` of int64 classes, with no work on a GPU's host."""
+    if not row_splits:
+        return flat_cells(row_of_each_id(classes, [])[0], classes, depth)
+    starts, size = row_splits[0][1:-1], tf.shape(classes) + 1
+    steps = tf.scatter_nd(starts[:, None], tf.ones_like(starts), tf.cast(size, tf.int64))
+    return flat_cells(tf.cumsum(steps)[:-1], classes, depth)

@@ -53,7 +53,10 @@ def _stock(strings: tf.Tensor, table: tf.Tensor, length: int) -> tf.Tensor:
     # The op refuses a width of 0, and pads with NUL, which may have a row of its own.
     padded = tf.io.decode_raw(strings, tf.uint8, fixed_length=tf.maximum(width, 1))[..., :width]
     rows = tf.where(filled, tf.cast(padded, tf.int32), constant(256, tf.int32))
-    result = take(join(table, tf.zeros([1, table.shape[1]], table.dtype)), rows)
+    # A GPU cannot gather most integer types, and their tables hold only 0 and 1.
+    known_rows = tf.cast(table, tf.bool) if table.dtype.is_integer else table
+    blank = tf.zeros([1, table.shape[1]], known_rows.dtype)
+    result = tf.cast(take(join(known_rows, blank), rows), table.dtype)
     result.set_shape(shape)
     return result
 
@@ -67,7 +70,7 @@ def _check_letters(
     """Returns `strings`, provided that each byte lights something."""
     values = flat_values(strings)
     # 0 for a letter or padding, else one more than the byte.
-    table = np.arange(1, 257, dtype=np.int16) * ~rows_of(alphabet, tf.bool).any(axis=1)
+    table = np.arange(1, 257, dtype=np.float16) * ~rows_of(alphabet, tf.bool).any(axis=1)
     strays = _CHARS((values, constant(table[:, None])), length=_LONGEST)[..., 0]
     first, count = first_bad_id(strays, constant(1, tf.int32)), tf.size(strays, tf.int64)
 

@@ -32,7 +32,7 @@ def _stock(
     size = before * after
     pieces = (size + _PIECE - 1) // _PIECE
     piece = tf.expand_dims(count_to(samples) * pieces, 1) + count_to(size) // _PIECE
-    segments = flatten(piece) * classes + tf.cast(flatten(at.classes), tf.int32)
+    segments = tf.cast(flatten(piece) * classes, tf.int64) + flatten(at.classes)
 
     def by_label(values: tf.Tensor) -> tf.Tensor:
         parts = tf.math.unsorted_segment_sum(flatten(values), segments, samples * pieces * classes)

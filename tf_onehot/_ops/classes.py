@@ -7,6 +7,8 @@ vectorise, and convert to TFLite and ONNX, which rules out some plainer ways to 
 - tf2onnx turns a select into products and a sum, so NaN, infinity and -0.0 must not meet one.
 - ONNX counts negative indices from the end, and reads a 0 in a new shape as "unchanged".
 - XLA needs int32, and no division, for a size that depends on the data.
+- On a GPU, most ops on int32 run on the host, even `Shape`. So what has no CUDA kernel of ours
+  works in int64.
 """
 
 import math
@@ -58,11 +60,32 @@ def widen(ids: tf.Tensor) -> tf.Tensor:
     return tf.where(whole, tf.cast(rounded, tf.int64), constant(-(2**63), tf.int64))
 
 
+def _countable(ids: tf.Tensor) -> tf.Tensor:
+    """Stock forms count ids in int32. That must not stop the tracing, as our kernels do not."""
+    if ids.shape.rank and math.prod(size or 1 for size in ids.shape) > NO_CLASS:
+        return tf.raw_ops.PlaceholderWithDefault(input=ids, shape=[None] * ids.shape.rank)
+    return ids
+
+
+def wide_classes(
+    ids: tf.Tensor, depth: tf.Tensor, ignore_index: int
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """The ids as int64, and whether each names a class below `depth`."""
+    wide = widen(_countable(ids))
+    valid = (wide >= constant(0, tf.int64)) & (wide < tf.cast(depth, tf.int64))
+    if ignore_index >= 0:
+        valid &= tf.not_equal(wide, constant(ignore_index, tf.int64))
+    return wide, valid
+
+
+def ascending(keys: tf.Tensor) -> tf.Tensor:
+    """The order that sorts non-negative int64 keys, stably. `tf.argsort` would use the host."""
+    return tf.cast(tf.math.top_k(-keys, tf.size(keys)).indices, tf.int64)
+
+
 def classes_of(ids: tf.Tensor, ignore_index: int) -> tf.Tensor:
     """The class that each id names, as int32, or NO_CLASS. It may lie past the depth."""
-    if ids.shape.rank and math.prod(size or 1 for size in ids.shape) > NO_CLASS:
-        # Stock forms count ids in int32. That must not stop the tracing, as our kernels do not.
-        ids = tf.raw_ops.PlaceholderWithDefault(input=ids, shape=[None] * ids.shape.rank)
+    ids = _countable(ids)
     fits = not ids.dtype.is_floating and (ids.dtype.size < 4 or ids.dtype == tf.int32)
     classes = tf.cast(ids, tf.int32) if fits else widen(ids)
     nothing = constant(NO_CLASS, classes.dtype)

@@ -8,13 +8,13 @@ import tensorflow as tf
 
 from .._args.arguments import as_depths, as_dtype, as_ignore_index, ignored_class
 from .._args.categories import warn_of_lost_categories
-from .._args.checks import all_equal, require, require_countable
+from .._args.checks import require, require_countable
 from .._args.inputs import as_dense_or_ragged_ids, flat_values, with_flat_values
 from .._runtime.constants import constant
 from .._runtime.dispatch import Op, name_scope
 from .._runtime.tf_private import skip_autograph
 from .bags import Bags
-from .classes import NO_CLASS, classes_of, flatten, shape_of
+from .classes import NO_CLASS, classes_of, flatten, shape_of, wide_classes
 from .dense import encode
 from .sparse import nest, with_shape
 from .strict import check_range
@@ -34,9 +34,8 @@ def cells_of(
     if not ids.shape[-1:].is_fully_defined():
         # Fails on a wrong number of columns, which might otherwise broadcast.
         ids = tf.reshape(ids, tf.concat([tf.shape(ids)[:-1], [len(depths)]], axis=0))
-    classes = classes_of(ids, ignore_index)
-    starts = constant(np.cumsum([0, *depths])[:-1], tf.int64)
-    return tf.cast(classes, tf.int64) + starts, classes < constant(depths, tf.int32)
+    classes, valid = wide_classes(ids, constant(depths, tf.int64), ignore_index)
+    return classes + constant(np.cumsum([0, *depths])[:-1], tf.int64), valid
 
 
 def _stock(ids: tf.Tensor, depths: Sequence[int], ignore_index: int, T: tf.DType) -> tf.Tensor:
@@ -97,7 +96,8 @@ def _with_columns(ids: tf.Tensor | tf.RaggedTensor, columns: int) -> tf.Tensor |
         return ids
     check_columns(ids.shape, columns)
     shape = tf.shape(values)
-    ok = all_equal(shape[-1:], tf.constant([columns]))
+    # A scalar has no columns. Beside a GPU, these ops run on the host, which need not wait.
+    ok = tf.equal(tf.concat([[-1], shape], axis=0)[-1], columns)
     return with_flat_values(ids, require(ok, lambda: [_rule(columns), shape], values))
 
 

@@ -13,8 +13,8 @@ from .._args.weights import as_weights
 from .._runtime.constants import constant
 from .._runtime.dispatch import Op, name_scope
 from .._runtime.tf_private import is_compiling, skip_autograph
-from .bags import Bags, flat_cells, row_of_each_id
-from .classes import classes_of, flatten, shape_of, take
+from .bags import Bags, cell_of_each_id
+from .classes import classes_of, flatten, shape_of, take, wide_classes
 from .count_bags import count_bags
 from .group_by_row import group_by_row
 from .sparse import is_zero, nest, with_shape
@@ -95,12 +95,11 @@ def _gradient(
     **_: Any,
 ) -> dict[str, Any]:
     """Each weight gets the upstream gradient at its id."""
-    classes = classes_of(ids, ignore_index)
-    rows, valid = row_of_each_id(classes, row_splits)[0], flatten(classes < depth)
-    flat = flatten(upstream)
+    classes, valid = wide_classes(ids, depth, ignore_index)
+    valid, flat = flatten(valid), flatten(upstream)
     if not tf.get_static_value(depth):  # Bad ids read the first cell, so there must be one.
         flat = tf.pad(flat, [[0, tf.cast(tf.equal(depth, 0), tf.int32)]])
-    cells = tf.where(valid, flat_cells(rows, classes, depth), constant(0, tf.int64))
+    cells = tf.where(valid, cell_of_each_id(classes, depth, row_splits), constant(0, tf.int64))
     read = tf.cast(tf.math.real(take(flat, cells)), weights[0].dtype)
     kept = tf.where(valid, read, constant(0, read.dtype))
     return {"weights": [tf.reshape(kept, tf.shape(classes))]}

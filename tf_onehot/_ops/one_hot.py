@@ -13,7 +13,7 @@ from .._args.inputs import REALS, as_dense_or_ragged_ids, as_reals, flat_values,
 from .._args.values import as_on_and_off
 from .._runtime.dispatch import Op, name_scope
 from .._runtime.tf_private import EagerTensor, eager_device, skip_autograph, try_op
-from .classes import classes_of, flatten, shape_of
+from .classes import classes_of, flatten, shape_of, wide_classes
 from .dense import encode
 from .sparse import is_zero, nest, with_shape
 from .strict import check_range
@@ -48,12 +48,12 @@ _ONE_HOT = Op("TfOnehot>OneHot", _stock)
 def _sparse(
     ids: tf.Tensor, depth: tf.Tensor, on: tf.Tensor, axis: int, ignore_index: int
 ) -> tf.SparseTensor:
-    classes = classes_of(ids, ignore_index)
+    classes, valid = wide_classes(ids, depth, ignore_index)
     # With the new axis in place, these are the result's indices but for the class.
-    valid = tf.expand_dims((classes < depth) & ~is_zero(on), axis)
+    valid = tf.expand_dims(valid & ~is_zero(on), axis)
     indices, shape = tf.where(valid), shape_of(valid)
     new_axis = tf.cast(tf.equal(tf.range(tf.rank(valid)), axis % tf.rank(valid)), tf.int64)
-    lit = tf.cast(tf.boolean_mask(flatten(classes), flatten(valid)), tf.int64)
+    lit = tf.boolean_mask(flatten(classes), flatten(valid))
     indices += lit[:, None] * new_axis
     shape += (tf.cast(depth, tf.int64) - 1) * new_axis
     values = tf.fill(shape_of(indices)[:1], tf.stop_gradient(on))

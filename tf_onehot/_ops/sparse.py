@@ -2,8 +2,7 @@
 
 import tensorflow as tf
 
-from .._args.inputs import flat_values
-from .classes import shape_of
+from .classes import take
 
 
 def is_zero(value: tf.Tensor) -> tf.Tensor:
@@ -27,10 +26,17 @@ def nest(outer: tf.Tensor | tf.RaggedTensor, flat: tf.SparseTensor) -> tf.Sparse
     """Puts the rows of `flat` where `outer` has its flat values, padding ragged axes."""
     if isinstance(outer, tf.Tensor):
         return flat
-    places = outer.with_flat_values(tf.range(shape_of(flat_values(outer))[0])).to_sparse()
+    # Not `to_sparse`, which has no GPU kernel.
+    row, places = flat.indices[:, 0], [flat.indices[:, 1:]]
+    for given in reversed(outer.nested_row_splits):
+        splits = tf.cast(given, tf.int64)
+        above = tf.searchsorted(splits, row, side="right", out_type=tf.int64) - 1
+        places.insert(0, (row - take(splits, above))[:, None])
+        row = above
+    sizes = outer.bounding_shape(out_type=tf.int64)[: outer.ragged_rank + 1]
     return with_shape(
-        tf.concat([tf.gather(places.indices, flat.indices[:, 0]), flat.indices[:, 1:]], axis=1),
+        tf.concat([row[:, None], *places], axis=1),
         flat.values,
-        tf.concat([places.dense_shape, flat.dense_shape[1:]], axis=0),
+        tf.concat([sizes, flat.dense_shape[1:]], axis=0),
         outer.shape[: outer.ragged_rank + 1].concatenate(flat.shape[1:]),
     )

@@ -66,7 +66,11 @@ def check_range(
         found = tf.fill(
             tf.stack([tf.cast(tf.minimum(count, one), tf.int32)]), tf.minimum(first, count - one)
         )
-        value, depth = take(flatten(values), found), depths
+        if values.dtype.is_integer and values.dtype not in (tf.int32, tf.int64):
+            value = flatten(values)[first : first + one]  # A GPU cannot gather these.
+        else:
+            value = take(flatten(values), found)
+        depth = depths
         if depths.shape.rank == 1:
             depth = take(depths, found % constant(max(depths.shape.num_elements(), 1), tf.int64))
         if isinstance(ids, tf.SparseTensor):

@@ -26,7 +26,7 @@ def _from_dense(x: tf.Tensor, axis: int) -> tf.Tensor:
     # ArgMax is led astray by NaN. It gives the first of equals: here, a zero put in front.
     front = tf.zeros_like(tf.reduce_max(x, axis, keepdims=True))
     lit = tf.concat([front, tf.where(x > zero, tf.maximum(x, zero), zero)], axis)
-    return tf.argmax(lit, axis, output_type=tf.int32) - constant(1, tf.int32)
+    return tf.argmax(lit, axis) - constant(1, tf.int64)
 
 
 def _from_sparse(x: tf.SparseTensor, axis: int, depths: Sequence[int] | None) -> tf.Tensor:
@@ -43,11 +43,13 @@ def _from_sparse(x: tf.SparseTensor, axis: int, depths: Sequence[int] | None) ->
     cell = tf.reduce_sum(tf.where(is_axis, block[:, None], indices) * strides, axis=1)
     count = tf.reduce_prod(shape)
     is_top = tf.equal(values, take(tf.math.unsorted_segment_max(values, cell, count), cell))
-    first = tf.math.unsorted_segment_min(
-        tf.where(is_top, tf.cast(place, tf.int32), NO_CLASS), cell, count
-    )
+    # As floats, since a GPU has no minimum of int64.
+    places = tf.cast(tf.where(is_top, place, NO_CLASS), tf.float64)
+    first = tf.math.unsorted_segment_min(places, cell, count)
     shape = tf.boolean_mask(shape, ~is_axis) if depths is None else shape
-    return tf.reshape(tf.where(tf.equal(first, NO_CLASS), -1, first), shape)
+    return tf.cast(
+        tf.where(tf.reshape(first < NO_CLASS, shape), tf.reshape(first, shape), -1), tf.int32
+    )
 
 
 def _resolve_axis(axis: Any, encoded: AnyTensor) -> int:
@@ -118,6 +120,6 @@ def to_indices(
             return result
         values = _comparable(flat_values(encoded))
         if depths is None:
-            return with_flat_values(encoded, _from_dense(values, axis))
+            return with_flat_values(encoded, tf.cast(_from_dense(values, axis), tf.int32))
         blocks = [_from_dense(block, axis) for block in tf.split(values, depths, axis)]
-        return with_flat_values(encoded, tf.stack(blocks, axis))
+        return with_flat_values(encoded, tf.cast(tf.stack(blocks, axis), tf.int32))

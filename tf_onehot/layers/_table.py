@@ -33,7 +33,7 @@ def _read_categories(categories: Any) -> tuple[Vocabulary, ...]:
             raise TypeError(f"`categories` must have a list for column {name!r}, got {given!r}")
         if isinstance(given, np.ndarray) and given.dtype == object:
             given = np.array([as_key(x) if isinstance(x, str) else x for x in given], object)
-        with tf.init_scope():
+        with tf.init_scope(), tf.device("CPU"):
             keys = whole_keys(column := read_column(given, name), name)
             listed = as_categories(keys[is_present(keys)], column.dtype)
         for category, times in collections.Counter(listed).most_common(1):
@@ -137,7 +137,7 @@ class OneHotTable(Layer):
                 "`adapt` must not change the categories of a layer that a functional model "
                 "or a graph already uses: make a new layer"
             )
-        with tf.init_scope():
+        with tf.init_scope(), tf.device("CPU"):
             self._known, self._tables = known, [each.make_table() for each in known]
 
     @property
@@ -165,7 +165,8 @@ class OneHotTable(Layer):
                 not. It is read once. After two seconds, a bar shows the progress.
         """
         given = {each.name: each for each in self._given}
-        counted, rows = count(data, list(given) or None)
+        with tf.device("CPU"):
+            counted, rows = count(data, list(given) or None)
         least = self.min_frequency or 0
         least = least * rows if isinstance(least, float) else least
         columns = []
@@ -201,10 +202,11 @@ class OneHotTable(Layer):
         return self._keys(self._select(data, "data"))
 
     def _keys(self, columns: Mapping[str, Any]) -> dict[str, tf.Tensor]:
-        return {
-            each.name: each.keys_of(read_column(columns[each.name], each.name), self.strict)
-            for each in self._vocabularies
-        }
+        with tf.device("CPU"):  # Where the lookups are.
+            return {
+                each.name: each.keys_of(read_column(columns[each.name], each.name), self.strict)
+                for each in self._vocabularies
+            }
 
     @skip_autograph
     def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:

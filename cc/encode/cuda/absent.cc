@@ -7,7 +7,7 @@ constexpr Error kAbsent = "tf_onehot was built without CUDA";
 
 Error Encode(void*, const OneHotJob&) { return kAbsent; }
 Error Encode(void*, const ColumnsJob&) { return kAbsent; }
-Error Encode(void*, const MultiHotJob&, void*) { return kAbsent; }
+Error Encode(void*, const MultiHotJob&, void*, Order) { return kAbsent; }
 Error Upload(void*, const void*, int64_t, void*) { return kAbsent; }
 int64_t ScratchBytes(const MultiHotJob&) { return 0; }
 Error Probe(int) { return kAbsent; }

@@ -353,6 +353,25 @@ struct Accumulate {
   }
 };
 
+// Runs `AddInPlace` or `Accumulate` on a bag's ids in turn; an item for each
+// bag.
+template <typename Add>
+struct BagByBag {
+  Add add;
+  int64_t num_ids;
+
+  TF_ONEHOT_INLINE void operator()(int64_t row) const {
+    const int64_t end = Start(row + 1);
+    for (int64_t i = Start(row); i < end; ++i) add(i);
+  }
+
+  TF_ONEHOT_INLINE int64_t Start(int64_t row) const {
+    const LocateInBags& bags = add.locate;
+    return bags.splits ? Min(Max<int64_t>(bags.splits[row], 0), num_ids)
+                       : row * bags.bag_size.value();
+  }
+};
+
 // Converts the sums into a zeroed output; an item for each slot.
 template <typename Word>
 struct WriteSums {

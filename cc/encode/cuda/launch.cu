@@ -27,8 +27,8 @@ Error Encode(void* stream, const ColumnsJob& job) {
   return EnqueueOn(stream, job);
 }
 
-Error Encode(void* stream, const MultiHotJob& job, void* scratch) {
-  return EnqueueOn(stream, job, scratch);
+Error Encode(void* stream, const MultiHotJob& job, void* scratch, Order order) {
+  return EnqueueOn(stream, job, scratch, order);
 }
 
 Error Upload(void* stream, const void* host, int64_t bytes, void* device) {

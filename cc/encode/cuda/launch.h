@@ -11,11 +11,15 @@ namespace tf_onehot::cuda {
 // Null on success, else CUDA's description of what failed.
 using Error = const char*;
 
+// In what order a bag's weights are summed. Only a fixed one gives the same
+// bits on every run, but it leaves each bag to one thread.
+enum class Order { kAny, kFixed };
+
 // These enqueue work on `stream`, a cudaStream_t, and do not wait for it.
 Error Encode(void* stream, const OneHotJob& job);
 Error Encode(void* stream, const ColumnsJob& job);
 // `scratch` is `ScratchBytes(job)` bytes on the device, 16-byte aligned.
-Error Encode(void* stream, const MultiHotJob& job, void* scratch);
+Error Encode(void* stream, const MultiHotJob& job, void* scratch, Order order);
 Error Upload(void* stream, const void* host, int64_t bytes, void* device);
 
 int64_t ScratchBytes(const MultiHotJob& job);

@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "cc/encode/cuda/kernels.h"
+#include "cc/encode/cuda/launch.h"
 
 namespace tf_onehot::cuda {
 
@@ -105,8 +106,19 @@ inline int64_t TableBytes(const MultiHotJob& job) {
                                          : 0;
 }
 
+// Counts are exact, so their order never matters.
+template <typename Queue, typename Add>
+void RunSums(Queue& queue, const MultiHotJob& job, Order order, Add add) {
+  if (order == Order::kFixed && job.weights) {
+    queue.Run(Grid(job.rows), BagByBag<Add>{add, job.num_ids});
+  } else {
+    queue.Run(Grid(job.num_ids), add);
+  }
+}
+
 template <typename Queue>
-void Enqueue(Queue& queue, const MultiHotJob& job, void* scratch) {
+void Enqueue(Queue& queue, const MultiHotJob& job, void* scratch,
+             Order order = Order::kAny) {
   WithWord(SizeOf(job.type), [&](auto word) {
     using Word = decltype(word);
     queue.Zero(job.out, job.rows * job.depth * sizeof(word));
@@ -118,14 +130,13 @@ void Enqueue(Queue& queue, const MultiHotJob& job, void* scratch) {
     if (!job.counts) return RunScatter(queue, output, job.num_ids, locate);
     const Weights weights = {job.weights, job.weight_type};
     if (AddsInPlace(job)) {
-      return queue.Run(
-          Grid(job.num_ids),
-          AddInPlace{locate, weights, static_cast<float*>(job.out)});
+      return RunSums(queue, job, order,
+                     AddInPlace{locate, weights, static_cast<float*>(job.out)});
     }
     const Slots slots = SlotsFor(job);
     Slot* const table = static_cast<Slot*>(scratch);
     queue.Zero(table, TableBytes(job));
-    queue.Run(Grid(job.num_ids), Accumulate{locate, weights, slots, table});
+    RunSums(queue, job, order, Accumulate{locate, weights, slots, table});
     queue.Run(Grid(slots.size()), WriteSums<Word>{output, table, job.type});
   });
 }
