@@ -2,12 +2,13 @@
 
 #include <pthread.h>
 #include <sys/mman.h>
-#include <sys/sysinfo.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cstdint>
 #include <iterator>
+
+#include "cc/base/memory_limit.h"
 
 namespace tf_onehot {
 namespace {
@@ -42,15 +43,6 @@ void* Map(size_t bytes) {
 
 }  // namespace
 
-bool FitsInMemory(double bytes) {
-  static const double total = [] {
-    struct sysinfo info;
-    if (sysinfo(&info) != 0) return 0x1p62;
-    return static_cast<double>(info.totalram + info.totalswap) * info.mem_unit;
-  }();
-  return bytes <= total;
-}
-
 bool CanAllocate(double bytes) {
   if (bytes < kHugePage) return true;
   if (!FitsInMemory(bytes)) return false;
@@ -75,6 +67,11 @@ BufferCache::BufferCache() {
                    Get().mutex_.unlock();
                    Get().Release();
                  });
+}
+
+bool BufferCache::IsFull() {
+  std::lock_guard lock(mutex_);
+  return live_.size() >= kMostBuffers;
 }
 
 void* BufferCache::Take(size_t bytes) {
@@ -152,7 +149,7 @@ size_t BufferCache::IdleBytes() {
 
 BufferCache::Buffers BufferCache::Trim(size_t limit) {
   Buffers dropped;
-  while (idle_bytes_ > limit) {
+  while (idle_bytes_ > limit || idle_.size() > kMostBuffers) {
     idle_bytes_ -= idle_.back().bytes;
     dropped.splice(dropped.begin(), idle_, std::prev(idle_.end()));
   }

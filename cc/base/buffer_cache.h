@@ -10,10 +10,6 @@
 
 namespace tf_onehot {
 
-// Whether `bytes` fit in this machine's memory and swap. The kernel may promise
-// more, and then kill the process that writes it.
-bool FitsInMemory(double bytes);
-
 // Whether this process could map that many more bytes, for code that cannot
 // survive a failed allocation.
 bool CanAllocate(double bytes);
@@ -23,6 +19,11 @@ class BufferCache {
  public:
   // Never destroyed, as tensors may outlive every static object.
   static BufferCache& Get();
+
+  // Whether so many buffers are in use that no more should be taken. Each is a
+  // mapping that merges with no other, and a process may have only 65,530.
+  bool IsFull();
+  static constexpr size_t kMostBuffers = 4096;  // In use, and as many idle.
 
   // Returns a page-aligned buffer of unknown contents, or null.
   void* Take(size_t bytes);

@@ -4,20 +4,18 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
 
 #include "cc/base/parallel.h"
 #include "cc/base/simd.h"
+#include "cc/base/stores.h"
 
 namespace tf_onehot::cpu {
-
-// With a 32 MB last-level cache, plain stores were twice as fast as streaming
-// ones at 16 MB, level near 28 MB and up to three times slower beyond.
-constexpr int64_t kStreamBytes = 28 << 20;
 
 struct Machine {
   Threads threads;
   const Simd* simd = &BestSimd();
-  int64_t stream_bytes = kStreamBytes;  // Larger outputs bypass the caches.
+  std::optional<Stores> stores = std::nullopt;  // By trial, unless given.
 };
 
 constexpr int kDecodeBatch = 1024;

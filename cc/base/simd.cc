@@ -3,8 +3,13 @@
 #include <cstring>
 #include <type_traits>
 
+#include "cc/base/stores.h"
+
 #ifdef __x86_64__
 #include <immintrin.h>
+#endif
+#ifdef __aarch64__
+#include <arm_neon.h>
 #endif
 
 namespace tf_onehot::cpu {
@@ -107,6 +112,30 @@ TF_ONEHOT_INLINE void Compare(const uint8_t* keys, int blocks, int first_key,
   }
 }
 
+// How far ahead to prefetch. On a Cascade Lake, anything from 2 to 8 kB gave
+// half as much again as plain or streaming stores.
+constexpr int kAheadBytes = 4 << 10;
+
+TF_ONEHOT_INLINE void Prefetch(const void* out, int64_t ahead) {
+  // As a number, since it may lie past the end.
+  __builtin_prefetch(
+      reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(out) + ahead), 1);
+}
+
+template <typename Vector>
+TF_ONEHOT_INLINE void Copy(const char* from, int64_t bytes, char* out) {
+  int64_t i = 0;
+  for (; i + 64 <= bytes; i += 64) {
+    Prefetch(out + i, kAheadBytes);
+    for (size_t k = 0; k < 64; k += sizeof(Vector)) {
+      Vector v;
+      memcpy(&v, from + i + k, sizeof(v));
+      memcpy(out + i + k, &v, sizeof(v));
+    }
+  }
+  memcpy(out + i, from + i, bytes - i);
+}
+
 using Bytes16 = uint8_t __attribute__((vector_size(16)));
 
 #ifdef __x86_64__
@@ -150,10 +179,11 @@ TF_ONEHOT_AVX2 void NarrowAvx2(const uint32_t* classes, int count,
 }
 
 // Each step goes through all the periods, so that it stays in registers.
-template <bool kStreams>
+template <Stores kStores>
 TF_ONEHOT_AVX2 void Shuffle(const uint8_t* keys, const Step* steps,
                             int num_steps, int periods, int period_keys,
                             const Paint& paint, char* out) {
+  const int64_t bytes = int64_t{periods} * num_steps * kStepBytes;
   const __m256i off = Load16Twice(&paint.off);
   const __m256i flip = _mm256_xor_si256(Load16Twice(&paint.on), off);
   for (int i = 0; i < num_steps; ++i) {
@@ -166,6 +196,8 @@ TF_ONEHOT_AVX2 void Shuffle(const uint8_t* keys, const Step* steps,
     __m256i* to = reinterpret_cast<__m256i*>(out + i * kStepBytes);
     for (int n = periods; n > 0;
          --n, from += period_keys, to += 2 * num_steps) {
+      // The same line of the next call, as the order within one is not linear.
+      if (kStores == Stores::kPrefetch) Prefetch(to, bytes);
       for (int k = 0; k < 2; ++k) {
         const __m256i windows = _mm256_loadu2_m128i(
             reinterpret_cast<const __m128i*>(from + first[2 * k + 1]),
@@ -173,7 +205,7 @@ TF_ONEHOT_AVX2 void Shuffle(const uint8_t* keys, const Step* steps,
         const __m256i hot =
             _mm256_cmpeq_epi8(_mm256_shuffle_epi8(windows, source[k]), key[k]);
         const __m256i v = _mm256_xor_si256(_mm256_and_si256(hot, flip), off);
-        if (kStreams) {
+        if (kStores == Stores::kStream) {
           _mm256_stream_si256(to + k, v);
         } else {
           _mm256_storeu_si256(to + k, v);
@@ -203,16 +235,49 @@ constexpr Simd kAvx2 = {
     WithAvx2<Fill<Bytes32>, char*, int64_t, Value>,
     WithAvx2<Compare<Bytes32>, const uint8_t*, int, int, int, int, const Paint&,
              char*>,
-    Shuffle<false>,
-    Shuffle<true>,
+    Shuffle<Stores::kPlain>,
+    Shuffle<Stores::kPrefetch>,
+    Shuffle<Stores::kStream>,
+    WithAvx2<Copy<Bytes32>, const char*, int64_t, char*>,
     Stream,
     [] { _mm_sfence(); },
 };
 #endif  // __x86_64__
 
+#ifdef __aarch64__
+// As on AVX2, with plain stores only.
+void Shuffle(const uint8_t* keys, const Step* steps, int num_steps, int periods,
+             int period_keys, const Paint& paint, char* out) {
+  const auto load = [](const void* from) {
+    return vld1q_u8(static_cast<const uint8_t*>(from));
+  };
+  const uint8x16_t on = load(&paint.on), off = load(&paint.off);
+  for (int i = 0; i < num_steps; ++i) {
+    const Step step = steps[i];
+    const uint8_t* from = keys;
+    uint8_t* to = reinterpret_cast<uint8_t*>(out) + i * kStepBytes;
+    for (int n = periods; n > 0;
+         --n, from += period_keys, to += num_steps * kStepBytes) {
+      for (int at = 0; at < kStepBytes; at += kWindow) {
+        const uint8x16_t window = load(from + step.first_key[at / kWindow]);
+        const uint8x16_t hot = vceqq_u8(
+            vqtbl1q_u8(window, load(step.source + at)), load(step.key + at));
+        vst1q_u8(to + at, vbslq_u8(hot, on, off));
+      }
+    }
+  }
+}
+
+constexpr Simd kNeon = {
+    "neon",  Decode,  Narrow,        Fill<Bytes16>, Compare<Bytes16>, Shuffle,
+    nullptr, nullptr, Copy<Bytes16>, nullptr,       nullptr,
+};
+#endif  // __aarch64__
+
 constexpr Simd kPortable = {
-    "portable", Decode,  Narrow,  Fill<Bytes16>, Compare<Bytes16>,
-    nullptr,    nullptr, nullptr, nullptr,
+    "portable",       Decode,  Narrow,  Fill<Bytes16>,
+    Compare<Bytes16>, nullptr, nullptr, nullptr,
+    Copy<Bytes16>,    nullptr, nullptr,
 };
 
 }  // namespace
@@ -222,6 +287,9 @@ const Simd& PortableSimd() { return kPortable; }
 const Simd& BestSimd() {
 #ifdef __x86_64__
   if (__builtin_cpu_supports("avx2")) return kAvx2;
+#endif
+#ifdef __aarch64__
+  return kNeon;
 #endif
   return kPortable;
 }

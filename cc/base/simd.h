@@ -49,13 +49,17 @@ struct Simd {
   void (*compare)(const uint8_t* keys, int blocks, int first_key, int planes,
                   int run, const Paint& paint, char* out);
 
-  // Runs all the steps `periods` times, `period_keys` keys apart. The second
-  // writes past the caches, to an aligned `out`. Both may be null.
+  // Runs all the steps `periods` times, `period_keys` keys apart. The last
+  // writes past the caches, to an aligned `out`. Each may be null.
   using Shuffle = void(const uint8_t* keys, const Step* steps, int num_steps,
                        int periods, int period_keys, const Paint& paint,
                        char* out);
   Shuffle* shuffle;
+  Shuffle* shuffle_and_prefetch;
   Shuffle* shuffle_and_stream;
+
+  // Copies, and prefetches what follows.
+  void (*copy)(const char* from, int64_t bytes, char* out);
 
   // Copies past the caches; `fence` then publishes the copies. May be null.
   void (*stream)(const char* from, int64_t bytes, char* out);

@@ -4,6 +4,7 @@
 
 #include "absl/algorithm/container.h"
 #include "cc/base/buffer_cache.h"
+#include "cc/base/memory_limit.h"
 #include "cc/tf/arguments.h"
 #include "tensorflow/core/util/work_sharder.h"
 #include "xla/stream_executor/stream.h"
@@ -61,7 +62,8 @@ absl::Status AllocateOutput(tf::OpKernelContext* context, bool on_gpu,
   if (on_gpu ? bytes > 0x1p62 : !FitsInMemory(bytes)) return exhausted();
 
   if (on_gpu || strings || bytes < kCachedBytes ||
-      !IsPlain(context->output_alloc_attr(index))) {
+      !IsPlain(context->output_alloc_attr(index)) ||
+      BufferCache::Get().IsFull()) {
     absl::Status status = context->allocate_output(index, shape, output);
     if (status.ok() || on_gpu) return status;
     BufferCache::Get().Release();

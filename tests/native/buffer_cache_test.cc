@@ -6,10 +6,14 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <filesystem>
+#include <fstream>
+#include <map>
 #include <random>
 #include <thread>
 #include <vector>
 
+#include "cc/base/memory_limit.h"
 #include "tests/native/cases.h"
 
 // Counts the bytes that the kernel is told it may take back.
@@ -63,6 +67,52 @@ void CheckAllButTheNewestBytesAreOfferedBack() {
   cache.Release();
 }
 
+void CheckTheNumberOfBuffersIsBounded() {
+  cache.SetLimit(size_t{1} << 40);
+  std::vector<void*> held;
+  while (!cache.IsFull() && held.size() < 9999) held.push_back(cache.Take(kMb));
+  REQUIRE(held.size() == BufferCache::kMostBuffers, "in use");
+  for (void* data : held) cache.Return(data);
+  REQUIRE(!cache.IsFull(), "none in use");
+  cache.Return(cache.Take(3 * kMb));
+  REQUIRE(cache.IdleBytes() == (held.size() + 2) * kMb,
+          "the oldest idle one goes");
+  cache.Release();
+}
+
+// On a machine with 1,000 bytes of memory and 100 of swap.
+double LimitWith(const std::string& groups,
+                 std::map<std::string, std::string> files) {
+  namespace fs = std::filesystem;
+  std::string root = fs::temp_directory_path() / "cgroupXXXXXX";
+  REQUIRE(mkdtemp(root.data()), "a temporary folder");
+  files["../../../proc/self/cgroup"] = groups;
+  for (const auto& [name, text] : files) {
+    const fs::path path =
+        fs::path(root + "/sys/fs/cgroup/" + name).lexically_normal();
+    fs::create_directories(path.parent_path());
+    std::ofstream(path) << text << "\n";
+  }
+  const double limit = MemoryLimit(1000, 100, root);
+  fs::remove_all(root);
+  return limit;
+}
+
+void CheckAContainersLimitIsFound() {
+  REQUIRE(LimitWith("", {}) == 1100, "no groups");
+  REQUIRE(LimitWith("0::/", {{"memory.max", "max"}}) == 1100, "no limit");
+  REQUIRE(LimitWith("0::/", {{"memory.max", "500"}}) == 600, "with swap");
+  REQUIRE(LimitWith("0::/pod/a:b", {{"pod/memory.max", "300"},
+                                    {"pod/a:b/memory.max", "400"},
+                                    {"pod/a:b/memory.swap.max", "0"},
+                                    {"other/memory.max", "1"}}) == 300,
+          "a parent's limit");
+  REQUIRE(LimitWith("5:cpu:/x\n4:memory:/docker/1\n0::/",
+                    {{"memory/memory.limit_in_bytes", "200"},
+                     {"memory/memory.memsw.limit_in_bytes", "250"}}) == 250,
+          "version 1, seen from inside");
+}
+
 // Each thread stamps the pages of the buffers that it holds; nobody else may.
 void Churn(int id, const std::atomic<bool>& stop) {
   std::mt19937 random(id);
@@ -112,6 +162,8 @@ int main() {
   tf_onehot::CheckReuseAndTheCap();
   tf_onehot::CheckTheTightestBufferServes();
   tf_onehot::CheckAllButTheNewestBytesAreOfferedBack();
+  tf_onehot::CheckTheNumberOfBuffersIsBounded();
+  tf_onehot::CheckAContainersLimitIsFound();
   tf_onehot::CheckThreadsAndFork();
   puts("buffer cache: ok");
 }

@@ -1,4 +1,4 @@
-// The CPU loops, on each vector path, with and without streaming.
+// The CPU loops, on each vector path, with each way to store.
 // Usage: cpu_test STRIDE, or cpu_test huge.
 #include <random>
 #include <thread>
@@ -14,10 +14,10 @@ namespace {
 // Joins its threads only before the next job, so that some start too late.
 class CpuRunner : public Runner {
  public:
-  CpuRunner(const cpu::Simd& simd, int64_t stream_bytes)
+  CpuRunner(const cpu::Simd& simd, std::optional<cpu::Stores> stores)
       : machine_{{3, [this](auto task) { threads_.emplace_back(task); }},
                  &simd,
-                 stream_bytes} {}
+                 stores} {}
   ~CpuRunner() override { Idle(); }
 
   void Run(const OneHotJob& job) override { cpu::Encode(Idle(), job); }
@@ -77,6 +77,23 @@ void CheckChars(CpuRunner& runner) {
   CheckChars(runner, 16, 150, 1000);
 }
 
+void CheckTrialsFindTheFastestStores() {
+  for (int fastest = 0; fastest < cpu::kNumStores; ++fastest) {
+    cpu::Trials trials;
+    int wins = 0;
+    for (int call = 0; call < 1000; ++call) {
+      const cpu::Stores stores = trials.Next();
+      // Noise spoils all of the fastest way's early turns.
+      const bool wins_now = stores == cpu::Stores(fastest) && call > 20;
+      trials.Record(stores, wins_now                         ? 1
+                            : stores == cpu::Stores(fastest) ? 9
+                                                             : 2);
+      wins += wins_now && call >= 500;
+    }
+    REQUIRE(wins > 490 && wins < 500, "the fastest, but for retrials");
+  }
+}
+
 void CheckTheCallerFinishesWhenNoThreadEverStarts() {
   int scheduled = 0;
   int64_t done = 0;
@@ -91,18 +108,28 @@ void CheckTheCallerFinishesWhenNoThreadEverStarts() {
 int main(int argc, char** argv) {
   using namespace tf_onehot;
   const std::string argument = argc > 1 ? argv[1] : "1";
-  test::CpuRunner portable(cpu::PortableSimd(), INT64_MAX);
-  test::CpuRunner cached(cpu::BestSimd(), INT64_MAX),
-      streamed(cpu::BestSimd(), 0);
+  test::CpuRunner by_trial(cpu::BestSimd(), std::nullopt);
   if (argument == "huge") {
-    test::CheckHugeCases(streamed, "CPU");
+    for (const cpu::Stores stores :
+         {cpu::Stores::kStream, cpu::Stores::kClear}) {
+      test::CpuRunner runner(cpu::BestSimd(), stores);
+      test::CheckHugeCases(runner, "CPU");
+    }
     return 0;
   }
   test::CheckTheCallerFinishesWhenNoThreadEverStarts();
-  test::CheckChars(cached);
-  test::CheckChars(streamed);
-  test::CheckCases(portable, "portable", std::stoi(argument));
-  if (&cpu::BestSimd() == &cpu::PortableSimd()) return 0;
-  test::CheckCases(cached, cpu::BestSimd().name, std::stoi(argument));
-  test::CheckCases(streamed, "streaming", std::stoi(argument));
+  test::CheckTrialsFindTheFastestStores();
+  for (int call = 0; call < 12; ++call)
+    test::CheckChars(by_trial, 16, 150, 2700);
+  const int stride = std::stoi(argument);
+  for (int way = 0; way < cpu::kNumStores; ++way) {
+    test::CpuRunner best(cpu::BestSimd(), cpu::Stores(way)),
+        portable(cpu::PortableSimd(), cpu::Stores(way));
+    const std::string suffix = ", stores " + std::to_string(way);
+    test::CheckChars(best);
+    test::CheckCases(best, (cpu::BestSimd().name + suffix).c_str(), stride);
+    // The portable loops differ little between the ways.
+    test::CheckCases(portable, ("portable" + suffix).c_str(),
+                     way == 0 ? stride : 7 * stride);
+  }
 }

@@ -6,7 +6,7 @@ NVCC ?= nvcc
 NATIVE := build/native
 NATIVE_HEADERS := $(shell find cc -name '*.h' -o -name '*.cuh') $(wildcard tests/native/*.h)
 NATIVE_FLAGS := $(COMMON_FLAGS) -pthread -Wall -Wextra -Werror
-CPU_BASE := cc/base/parallel.cc cc/base/simd.cc
+CPU_BASE := cc/base/parallel.cc cc/base/simd.cc cc/base/stores.cc
 
 FLAGS_address := -O1 -g1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
 FLAGS_thread := -O1 -g1 -fsanitize=thread
@@ -25,7 +25,7 @@ $(NATIVE)/cpu_test.%: tests/native/cpu_test.cc $(wildcard cc/encode/cpu/*.cc) $(
 $(NATIVE)/sparse_test.%: tests/native/sparse_test.cc $(wildcard cc/sparse/*.cc) $(CPU_BASE) $(NATIVE)/cases.o
 	$(BUILD_NATIVE)
 
-$(NATIVE)/product_test.%: tests/native/product_test.cc $(wildcard cc/product/*.cc) cc/base/buffer_cache.cc $(CPU_BASE) $(NATIVE)/cases.o
+$(NATIVE)/product_test.%: tests/native/product_test.cc $(wildcard cc/product/*.cc) cc/base/buffer_cache.cc cc/base/memory_limit.cc $(CPU_BASE) $(NATIVE)/cases.o
 	$(BUILD_NATIVE)
 
 $(NATIVE)/loss_test.%: tests/native/loss_test.cc $(wildcard cc/loss/*.cc) $(CPU_BASE) $(NATIVE)/cases.o
@@ -34,8 +34,19 @@ $(NATIVE)/loss_test.%: tests/native/loss_test.cc $(wildcard cc/loss/*.cc) $(CPU_
 $(NATIVE)/cuda_host_test.%: tests/native/cuda_host_test.cc $(NATIVE)/cases.o
 	$(BUILD_NATIVE)
 
-$(NATIVE)/buffer_cache_test.%: tests/native/buffer_cache_test.cc cc/base/buffer_cache.cc $(NATIVE)/cases.o
+$(NATIVE)/buffer_cache_test.%: tests/native/buffer_cache_test.cc cc/base/buffer_cache.cc cc/base/memory_limit.cc $(NATIVE)/cases.o
 	$(BUILD_NATIVE)
+
+# Debian and Ubuntu have these in g++-aarch64-linux-gnu and qemu-user.
+AARCH64_CXX ?= aarch64-linux-gnu-g++
+QEMU ?= qemu-aarch64
+EMULATED := $(patsubst %,build/aarch64/%_test.plain,cpu sparse product loss)
+
+.PHONY: test-aarch64
+test-aarch64:
+	@command -v $(QEMU) >/dev/null || { echo "test-aarch64 needs $(QEMU): install it, or set QEMU." >&2; exit 1; }
+	$(MAKE) $(EMULATED) NATIVE=build/aarch64 CXX='$(AARCH64_CXX) -static'
+	for program in $(EMULATED); do $(QEMU) $$program $(or $(ARGS),3) || exit 1; done
 
 # With no GPU, nvcc 12 takes "native" for one too old to compile our kernels.
 GPU_ARCH = $(if $(findstring Cannot find,$(shell $(NVCC) -arch=native --dryrun -c a.cu 2>&1)),sm_75,native)

@@ -136,6 +136,19 @@ check(300)
     with_prelude(script, MALLOC_ARENA_MAX="1")
 
 
+@pytest.mark.slow
+def test_held_results_do_not_use_up_the_mappings():
+    with_prelude("""
+def mappings():
+    return len(open("/proc/self/maps").readlines())
+ids = tf.zeros([1050], tf.int32)
+held = [tf_onehot.one_hot(ids, 250) for _ in range(4200)]
+before = mappings()
+held += [tf_onehot.one_hot(ids, 250) for _ in range(1000)]
+assert mappings() < before + 100 and held[-1].numpy().sum() == 1050
+""")
+
+
 def test_a_short_soak():
     assert "no wrong byte" in run_python("from tests import soak; soak.main()", "--seconds", 5)
 

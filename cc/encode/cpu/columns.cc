@@ -9,7 +9,8 @@ namespace tf_onehot::cpu {
 
 void Encode(const Machine& machine, const ColumnsJob& job) {
   const Canvas canvas =
-      Canvas::Of(machine, job.out, job.rows * job.width, job.type);
+      Canvas::Of(machine, job.out, job.rows * job.width, job.type,
+                 {kColumns, job.width, job.columns});
   const int64_t* const starts = job.starts;
   const int64_t columns = job.columns, width = job.width;
   const auto column_of = [=](int64_t e) {

@@ -113,7 +113,8 @@ class BagWriter {
 
 bool Encode(const Machine& machine, const MultiHotJob& job) {
   const Canvas canvas =
-      Canvas::Of(machine, job.out, job.rows * job.depth, job.type);
+      Canvas::Of(machine, job.out, job.rows * job.depth, job.type,
+                 {kMultiHot, job.depth, job.counts});
   const int64_t row_bytes = job.depth * canvas.size;
   const int64_t bag_bytes = job.num_ids / job.rows * kBytesPerId;
 

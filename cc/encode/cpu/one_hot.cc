@@ -143,8 +143,9 @@ void ClearAndScatter(const Canvas& canvas, const OneHotJob& job) {
 
 void Encode(const Machine& machine, const OneHotJob& job) {
   const int64_t block = job.depth * job.suffix;
-  const Canvas canvas(machine, job.out, job.prefix * block, job.size, job.on,
-                      job.off);
+  const Canvas canvas(
+      machine, job.out, job.prefix * block, job.size, job.on, job.off,
+      {kOneHot, job.depth, std::min<int64_t>(job.suffix, kLongSuffix)});
   if (job.suffix > kWindow && job.depth * job.size >= kSparseBytesPerId) {
     return ClearAndScatter(canvas, job);
   }

@@ -13,6 +13,8 @@ namespace {
 constexpr int kPeriodsPerStep = 8;
 // Planning a period costs about as much as poking this many.
 constexpr int kMinPeriods = 64;
+// With fewer bytes for each id, no memset is fast enough to pay for the pokes.
+constexpr int kClearedBytesPerId = 32;
 
 // Returns no steps if some window needs too many keys, or too large a one.
 std::vector<Step> Plan(int period_bytes, int size, int64_t block_ids,
@@ -52,6 +54,8 @@ int64_t ShuffleBlocks(const Canvas& canvas, const Ids& ids, int64_t block_ids,
                       int64_t block_elements,
                       const std::function<Match(int64_t)>& match) {
   const int64_t block_bytes = block_elements * canvas.size;
+  if (canvas.Clears() && block_bytes >= block_ids * kClearedBytesPerId)
+    return 0;
   if (!canvas.simd.shuffle || block_bytes > kTileBytes ||
       block_ids > block_elements ||
       block_bytes > block_ids * kDenseBytesPerId) {
@@ -74,8 +78,12 @@ int64_t ShuffleBlocks(const Canvas& canvas, const Ids& ids, int64_t block_ids,
   const bool streams =
       canvas.streams &&
       reinterpret_cast<uintptr_t>(canvas.out) % kVectorBytes == 0;
-  const auto shuffle =
-      streams ? canvas.simd.shuffle_and_stream : canvas.simd.shuffle;
+  Simd::Shuffle* shuffle = canvas.simd.shuffle;
+  if (streams) {
+    shuffle = canvas.simd.shuffle_and_stream;
+  } else if (canvas.stages && canvas.simd.shuffle_and_prefetch) {
+    shuffle = canvas.simd.shuffle_and_prefetch;
+  }
   ParallelFor(canvas.machine.threads, CeilDiv(periods, per_tile),
               per_tile * period_bytes, [&](int64_t first, int64_t last) {
                 alignas(64) uint8_t keys[kTileBytes + kVectorBytes];

@@ -3,6 +3,7 @@
 #define TF_ONEHOT_CC_ENCODE_CPU_TILES_H_
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <cstring>
 
@@ -12,6 +13,8 @@ namespace tf_onehot::cpu {
 
 // Leaves room for keys and classes in a 32 KB first-level cache.
 constexpr int kTileBytes = 8 << 10;
+// Cleared at a time, so that the pokes find it in a second-level cache.
+constexpr int kClearBytes = 32 * kTileBytes;
 // In a list of offsets into a tile, an entry to pass over.
 constexpr uint16_t kNowhere = UINT16_MAX;
 
@@ -19,16 +22,22 @@ inline uint16_t OffsetOrNowhere(bool is_hot, uint32_t offset) {
   return offset | (uint32_t{is_hot} - 1);  // No branch to mispredict.
 }
 
-// The output of one job.
+enum Encoder : int64_t { kOneHot, kColumns, kMultiHot, kChars };
+
+// The output of one job. `shape` is its `Encoder`, and what most bears on the
+// time that it takes for each byte.
 struct Canvas {
   Canvas(const Machine& machine, void* out, int64_t elements, int size,
-         const void* on, const void* off)
+         const void* on, const void* off, std::array<int64_t, 3> shape)
       : machine(machine),
         simd(*machine.simd),
         out(static_cast<char*>(out)),
         elements(elements),
         size(size),
-        streams(simd.stream && elements * size >= machine.stream_bytes) {
+        stores(machine.stores, elements * size,
+               {machine.threads.count, size, shape[0], shape[1], shape[2]}),
+        streams(simd.stream && stores.get() == Stores::kStream),
+        stages(streams || stores.get() == Stores::kPrefetch) {
     WithWord(size, [&](auto word) {
       memcpy(&word, on, sizeof(word));
       paint.on = Repeat(word);
@@ -39,9 +48,16 @@ struct Canvas {
 
   // Ones on zeros.
   static Canvas Of(const Machine& machine, void* out, int64_t elements,
-                   Type type) {
+                   Type type, std::array<int64_t, 3> shape) {
     const Value one = ToValue(1, type), zero = {0};
-    return {machine, out, elements, SizeOf(type), &one, &zero};
+    return {machine, out, elements, SizeOf(type), &one, &zero, shape};
+  }
+
+  // Whether to memset the off value first. Its bytes must all be the same.
+  bool Clears() const {
+    const Value bytes = Repeat(static_cast<uint8_t>(paint.off.low));
+    return stores.get() == Stores::kClear &&
+           memcmp(&bytes, &paint.off, sizeof(bytes)) == 0;
   }
 
   const Machine& machine;
@@ -49,7 +65,8 @@ struct Canvas {
   char* const out;
   const int64_t elements;
   const int size;
-  const bool streams;
+  const TimedStores stores;
+  const bool streams, stages;
   Paint paint;
 };
 
@@ -67,32 +84,41 @@ class TileWriter {
   void Write(int64_t begin, int count, Draw draw, bool spills = false) {
     char* const out = canvas_.out + begin * canvas_.size;
     const int bytes = count * canvas_.size;
-    if (!canvas_.streams) {
+    if (!canvas_.stages) {
       draw(spills ? staged_ : out);
       if (spills) memcpy(out, staged_, bytes);
       return;
     }
-    if (reinterpret_cast<uintptr_t>(out + bytes) % 64) {
-      __builtin_prefetch(out + bytes - 1, 1);
+    if (canvas_.streams) {  // Its first and last lines may be partial, and are
+                            // then read.
+      if (reinterpret_cast<uintptr_t>(out + bytes) % 64) {
+        __builtin_prefetch(out + bytes - 1, 1);
+      }
+      if (reinterpret_cast<uintptr_t>(out) % 64) __builtin_prefetch(out, 1);
     }
-    if (reinterpret_cast<uintptr_t>(out) % 64) __builtin_prefetch(out, 1);
     draw(staged_);
-    canvas_.simd.stream(staged_, bytes, out);
+    (canvas_.streams ? canvas_.simd.stream : canvas_.simd.copy)(staged_, bytes,
+                                                                out);
     blank_ = false;
   }
 
-  // The same elements are all off, except at the `num_hot` offsets in `hot`.
+  // Sets the hot elements of a tile that is all off already.
+  void PokeCleared(int64_t begin, const uint16_t* hot, int num_hot) {
+    Set(canvas_.out + begin * canvas_.size, hot, num_hot, canvas_.paint.on);
+  }
+
+  // Writes a tile that is all off, except at the `num_hot` offsets in `hot`.
   void Poke(int64_t begin, int count, const uint16_t* hot, int num_hot) {
     Write(begin, count, [&](char* tile) {
       if (!blank_) {
         canvas_.simd.fill(tile,
-                          canvas_.streams ? kTileBytes : count * canvas_.size,
+                          canvas_.stages ? kTileBytes : count * canvas_.size,
                           canvas_.paint.off);
       }
       Set(tile, hot, num_hot, canvas_.paint.on);
     });
     // Undoing a few stores is cheaper than filling the staged tile again.
-    blank_ = canvas_.streams && num_hot < kTileBytes / 64;
+    blank_ = canvas_.stages && num_hot < kTileBytes / 64;
     if (blank_) Set(staged_, hot, num_hot, canvas_.paint.off);
   }
 
@@ -140,24 +166,36 @@ inline void MakeKeys(const Simd& simd, const Ids& ids, int64_t first, int count,
 template <typename Locate>
 void PokeTiles(const Canvas& canvas, int64_t from, Locate locate) {
   const int per_tile = kTileBytes / canvas.size;
+  const bool clears = canvas.Clears();
+  const auto write = [&](int64_t first, int64_t last) {
+    TileWriter writer(canvas);
+    uint16_t hot[2 * kTileBytes];
+    const int64_t end = std::min(from + last * per_tile, canvas.elements);
+    int64_t begin = from + first * per_tile;
+    for (int64_t cleared = begin; begin < end; begin += per_tile) {
+      if (clears && begin == cleared) {
+        cleared = std::min(end, begin + kClearBytes / canvas.size);
+        memset(canvas.out + begin * canvas.size, canvas.paint.off.low & 255,
+               (cleared - begin) * canvas.size);
+      }
+      const int count = std::min<int64_t>(per_tile, end - begin);
+      const int num_hot = locate(begin, count, hot);
+      if (clears) {
+        writer.PokeCleared(begin, hot, num_hot);
+      } else {
+        writer.Poke(begin, count, hot, num_hot);
+      }
+    }
+  };
   ParallelFor(canvas.machine.threads, CeilDiv(canvas.elements - from, per_tile),
-              kTileBytes, [&](int64_t first, int64_t last) {
-                TileWriter writer(canvas);
-                uint16_t hot[2 * kTileBytes];
-                for (int64_t tile = first; tile < last; ++tile) {
-                  const int64_t begin = from + tile * per_tile;
-                  const int count =
-                      std::min<int64_t>(per_tile, canvas.elements - begin);
-                  writer.Poke(begin, count, hot, locate(begin, count, hot));
-                }
-              });
+              kTileBytes, write);
 }
 
 // Sets every element to the off value.
 inline void Clear(const Canvas& canvas) {
   const uint8_t byte = canvas.paint.off.low;
   const Value bytes = Repeat(byte);
-  if (canvas.streams || memcmp(&bytes, &canvas.paint.off, sizeof(bytes)) != 0) {
+  if (canvas.stages || memcmp(&bytes, &canvas.paint.off, sizeof(bytes)) != 0) {
     return PokeTiles(canvas, 0,
                      [](int64_t, int, uint16_t* hot) { return *hot = 0; });
   }
