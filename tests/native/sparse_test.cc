@@ -99,8 +99,8 @@ void CheckBagCounts(const cpu::Machine& machine, int64_t rows, int64_t bag,
 int main() {
   using namespace tf_onehot;
   std::vector<std::thread> threads;
-  const cpu::Machine machine = {
-      {3, [&](auto task) { threads.emplace_back(task); }}};
+  cpu::Machine machine;
+  machine.threads = {3, [&](auto task) { threads.emplace_back(task); }};
   std::mt19937_64 random(0);
   test::CheckAFallBetweenShares(machine.threads);
   for (const bool irregular : {false, true}) {
