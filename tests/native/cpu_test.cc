@@ -130,6 +130,6 @@ int main(int argc, char** argv) {
     test::CheckCases(best, (cpu::BestSimd().name + suffix).c_str(), stride);
     // The portable loops differ little between the ways.
     test::CheckCases(portable, ("portable" + suffix).c_str(),
-                     way == 0 ? stride : 7 * stride);
+                     way == 0 ? stride : std::max(7, stride));
   }
 }
