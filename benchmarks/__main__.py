@@ -14,6 +14,7 @@ from pathlib import Path
 
 SWEEPS = ["sweep", "fusion_sweep"]
 SECTIONS = [
+    "jobs",
     "fusion",
     "losses",
     "language_model",

@@ -31,7 +31,7 @@ WAYS: dict[str, tuple[Callable[[], Any], bool]] = {
 }
 
 
-def _step(way: str) -> Call:
+def make_step(way: str) -> Call:
     """A call that trains on one batch, and gives the loss."""
     keras.utils.set_random_seed(0)
     layers = keras.layers
@@ -48,12 +48,12 @@ def _step(way: str) -> Call:
 
 
 def _memory(way: str) -> float:
-    step = _step(way)
+    step = make_step(way)
     return peak_growth(lambda: [step() for _ in range(3)])
 
 
 def run() -> dict[str, dict[str, float]]:
-    calls = {way: _step(way) for way in WAYS}
+    calls = {way: make_step(way) for way in WAYS}
     for _ in range(2):  # The second loss follows from the first gradient.
         check_close(calls, "Keras", error=1e-5)
     times = {way: time / 1000 for way, time in race(calls, rounds=9).items()}
