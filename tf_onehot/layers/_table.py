@@ -119,7 +119,8 @@ class OneHotTable(Layer):
         self.sparse, self.supports_jit = bool(sparse), False
         self._given = () if categories is None else _read_categories(categories)
         self._known: tuple[Vocabulary, ...] = ()
-        self._tables: list[tf.lookup.StaticHashTable] = []
+        # Keras 3.12's export would not find tables in a list of the layer's own.
+        self._lookups = tf.Module()
         self._is_in_a_graph = False
         if self._given and min_frequency is None and max_categories is None:
             self._learn([(each.name, each.categories, ()) for each in self._given])
@@ -138,7 +139,7 @@ class OneHotTable(Layer):
                 "or a graph already uses: make a new layer"
             )
         with tf.init_scope(), tf.device("CPU"):
-            self._known, self._tables = known, [each.make_table() for each in known]
+            self._known, self._lookups.tables = known, [each.make_table() for each in known]
 
     @property
     def _vocabularies(self) -> tuple[Vocabulary, ...]:
@@ -226,7 +227,7 @@ class OneHotTable(Layer):
     def call(self, inputs: Mapping[str, tf.Tensor]) -> tf.Tensor | tf.SparseTensor:
         ids = [
             each.look_up(table, inputs[each.name], self.strict)
-            for each, table in zip(self._vocabularies, self._tables, strict=True)
+            for each, table in zip(self._vocabularies, self._lookups.tables, strict=True)
         ]
         options = {"dtype": self.compute_dtype, "sparse": self.sparse}
         return one_hot_columns(tf.stack(ids, axis=-1), self.depths, **options)
