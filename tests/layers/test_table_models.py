@@ -103,6 +103,8 @@ def test_models_that_keras_builds_on_floats_are_saved_and_exported_whole(is_sequ
     expected = model(data := table.as_tensors({"s": ["b", "a"], "n": [20240101, 0]}))
     model.save(tmp_path / "m.keras")
     assert_same(keras.saving.load_model(tmp_path / "m.keras")(data), expected)
+    if is_sequential and keras.__version__.startswith("3.12."):
+        pytest.skip("this Keras exports no lookup from a Sequential that takes a dict")
     signature = [{name: tf.TensorSpec([None], x.dtype) for name, x in data.items()}]
     model.export(tmp_path / "out", input_signature=signature, verbose=False)
     exported = tf.saved_model.load(tmp_path / "out")
