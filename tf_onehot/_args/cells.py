@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from .arrays import PANDAS_ARRAY, leaves, pandas_types
-from .inputs import is_symbolic, is_tensor
+from .inputs import is_symbolic, is_tensor, refuse_symbolic
 
 _ABSENT = ("NoneType", "NAType", "NaTType", "MaskedConstant")
 
@@ -59,7 +59,8 @@ def _without_gaps(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, set[type]
         if any(issubclass(kind, type(empty)) for kind in kinds):
             kept &= rest != empty
     present[present] = kept
-    return rest[kept], present, _kinds(rest[kept])
+    rest = rest[kept]
+    return rest, present, _kinds(rest)
 
 
 def _is_plain(kind: type) -> bool:
@@ -77,7 +78,7 @@ def _unwrap(data: Any) -> tuple[np.ndarray, np.ndarray]:
         is_coded = isinstance(data, pandas_types("Categorical"))
         return np.asarray(array.categories.take(array.codes) if is_coded else array), missing
     if isinstance(data, np.ma.MaskedArray):
-        return data.compressed(), np.ma.getmaskarray(data).copy()
+        return data.compressed(), np.ma.getmaskarray(data)
     array = np.asarray(data)
     return array.ravel(), np.zeros(array.shape, bool)
 
@@ -127,10 +128,7 @@ def as_strings(strings: Any, name: str) -> tf.Tensor | tf.RaggedTensor:
     """A string tensor. A missing value becomes the empty string."""
     container = as_container(strings, name)
     if is_symbolic(container):
-        raise TypeError(
-            f"`{name}` must have values, got a symbolic KerasTensor: "
-            "use `tf_onehot.layers.OneHotChars`, or call the function inside a layer's `call`"
-        )
+        refuse_symbolic(container, name, "OneHotChars")
     if isinstance(container, tf.SparseTensor):
         raise TypeError(
             f"`{name}` must be dense or ragged, got a SparseTensor: use tf.sparse.to_dense"

@@ -36,7 +36,7 @@ def is_symbolic(value: Any) -> bool:
     return type(value).__name__.endswith("KerasTensor")
 
 
-def _refuse_symbolic(value: Any, name: str, layer: str | None) -> NoReturn:
+def refuse_symbolic(value: Any, name: str, layer: str | None) -> NoReturn:
     if type(value).__module__.startswith("tf_keras"):
         way = "call the function inside a `tf_keras.layers.Lambda`; our layers are for Keras 3"
     else:
@@ -85,7 +85,7 @@ def _convert(value: Any, name: str, layer: str | None) -> AnyTensor | np.ndarray
         array = from_leaves(items, kinds, name)
         return array.reshape(*shape, *array.shape[1:])
     if is_symbolic(value):
-        _refuse_symbolic(value, name, layer)
+        refuse_symbolic(value, name, layer)
     if not is_tensor(value):
         return to_array(value, name)
     tensor = value if isinstance(value, AnyTensor) else tf.convert_to_tensor(value)

@@ -23,8 +23,10 @@ _LONGEST = -1  # As the op's `length`.
 def is_filled(strings: tf.Tensor, length: int | None) -> tf.Tensor:
     """Whether each row of the result comes from a byte, rather than being padding."""
     lengths = tf.strings.length(strings)
-    longest = tf.maximum(tf.reduce_max(lengths), constant(0, tf.int32))
-    places = count_to(longest if length is None else constant(length, tf.int32))
+    if length is None:
+        places = count_to(tf.maximum(tf.reduce_max(lengths), constant(0, tf.int32)))
+    else:
+        places = count_to(constant(length, tf.int32))
     return places < tf.expand_dims(lengths, constant(-1, tf.int32))
 
 

@@ -31,8 +31,9 @@ def _from_dense(x: tf.Tensor, axis: int) -> tf.Tensor:
 
 def _from_sparse(x: tf.SparseTensor, axis: int, depths: Sequence[int] | None) -> tf.Tensor:
     axis %= tf.size(x.dense_shape)
-    lit = _comparable(x.values) > 0
-    indices, values = tf.boolean_mask(x.indices, lit), tf.boolean_mask(_comparable(x.values), lit)
+    values = _comparable(x.values)
+    lit = values > 0
+    indices, values = tf.boolean_mask(x.indices, lit), tf.boolean_mask(values, lit)
     ends = tf.cumsum(constant([NO_CLASS] if depths is None else depths, tf.int64))
     block = tf.searchsorted(ends, indices[:, axis], side="right", out_type=tf.int64)
     place = indices[:, axis] - take(join(constant([0], tf.int64), ends), block)
