@@ -9,6 +9,9 @@ WORKERS := --numprocesses auto --maxprocesses 4 --dist worksteal
 MOCK_TESTS = tests/mock_gpu $(shell grep -rl --include='test_*.py' '^def test.*, device.:' tests)
 SOURCES = $(shell find cc tests benchmarks -name '*.cc' -o -name '*.h' -o -name '*.cu' -o -name '*.cuh')
 
+# pip compiles nothing here, and without bytecode each import of TensorFlow takes three times as long.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: build demo test test-mock-gpu test-slow test-matrix test-nvcc12 soak lint format bench bench-sweep peers bazel clean compiler
 .PRECIOUS: $(VENV)/.%
 
