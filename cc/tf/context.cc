@@ -16,6 +16,8 @@ namespace tf = tensorflow;
 
 // malloc serves smaller tensors from memory that it keeps.
 constexpr size_t kCachedBytes = 1 << 20;
+// A TLB covers this much in small pages. At 4 MB, huge ones were no faster.
+constexpr size_t kHugePageBytes = 6 << 20;
 
 class CacheAllocator : public tf::Allocator {
  public:
@@ -36,6 +38,13 @@ class CacheAllocator : public tf::Allocator {
 bool IsPlain(tf::AllocatorAttributes attributes) {
   attributes.value &= ~1u;  // "On host", which all of ours is.
   return attributes.value == 0 && attributes.scope_id == 0;
+}
+
+// With oneDNN on, TensorFlow keeps buffers too, and ours add only huge pages.
+bool GainsFromCache(tf::OpKernelContext* context, double bytes) {
+  return bytes >= kHugePageBytes ||
+         (bytes >= kCachedBytes &&
+          context->device()->GetAllocator({})->Name() != "mklcpu");
 }
 
 }  // namespace
@@ -61,7 +70,7 @@ absl::Status AllocateOutput(tf::OpKernelContext* context, bool on_gpu,
       (strings ? sizeof(tf::tstring) : tf::DataTypeSize(dtype));
   if (on_gpu ? bytes > 0x1p62 : !FitsInMemory(bytes)) return exhausted();
 
-  if (on_gpu || strings || bytes < kCachedBytes ||
+  if (on_gpu || strings || !GainsFromCache(context, bytes) ||
       !IsPlain(context->output_alloc_attr(index)) ||
       BufferCache::Get().IsFull()) {
     absl::Status status = context->allocate_output(index, shape, output);

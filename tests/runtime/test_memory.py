@@ -72,6 +72,18 @@ assert {low} <= idle_bytes() <= {high}, idle_bytes()
     with_prelude(script, TF_ONEHOT_CACHE_MB=setting)
 
 
+@pytest.mark.parametrize("onednn", ["0", "1"])
+def test_a_few_megabytes_are_left_to_an_allocator_that_keeps_them(onednn):
+    script = """
+from tf_onehot._runtime.tf_private import onednn_is_on
+check(3)
+assert (idle_bytes() == 0) == onednn_is_on(), idle_bytes()
+check(9)
+assert idle_bytes() >= 9e6
+"""
+    with_prelude(script, TF_ENABLE_ONEDNN_OPTS=onednn)
+
+
 @pytest.mark.parametrize("setting", ["-1", "1.5", "512MB"])
 def test_a_bad_cap_is_refused(setting, monkeypatch):
     monkeypatch.setenv("TF_ONEHOT_CACHE_MB", setting)
@@ -138,7 +150,7 @@ check(300)
 
 @pytest.mark.slow
 def test_held_results_do_not_use_up_the_mappings():
-    with_prelude("""
+    script = """
 def mappings():
     return len(open("/proc/self/maps").readlines())
 ids = tf.zeros([1050], tf.int32)
@@ -146,7 +158,8 @@ held = [tf_onehot.one_hot(ids, 250) for _ in range(4200)]
 before = mappings()
 held += [tf_onehot.one_hot(ids, 250) for _ in range(1000)]
 assert mappings() < before + 100 and held[-1].numpy().sum() == 1050
-""")
+"""
+    with_prelude(script, TF_ENABLE_ONEDNN_OPTS="0")
 
 
 def test_a_short_soak():
