@@ -32,7 +32,6 @@ class Slots {
   }
 
  private:
-  static constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
   int bits_;
   bool direct_;  // Every key has a slot of its own.
 };

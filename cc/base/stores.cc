@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <mutex>
 
+#include "cc/base/types.h"
+
 namespace tf_onehot::cpu {
 namespace {
 
@@ -10,8 +12,9 @@ namespace {
 constexpr int64_t kTrialBytes = 6 << 20;
 // The first calls take page faults, on one buffer for each result that is held.
 constexpr int kUntimedCalls = 2;
-// Now and then another way has a turn, in case noise had spoilt its first two.
-constexpr int kCallsPerRetrial = 64;
+// Every way has a turn again after twice as many calls, in case noise had
+// spoilt its others, and at least this often.
+constexpr int64_t kCallsPerRound = 256;
 
 struct Entry {
   uint64_t kind;
@@ -35,9 +38,9 @@ Trials& TrialsOf(uint64_t kind) {
 Stores Trials::Next() {
   const int64_t turn = calls_++ - kUntimedCalls;
   if (turn < 0) return Stores::kPlain;
-  if (turn < 2 * kNumStores) return Stores(turn % kNumStores);
-  if (turn % kCallsPerRetrial == 0) {
-    return Stores(turn / kCallsPerRetrial % kNumStores);
+  const int64_t start = turn - turn % kNumStores;
+  if ((start & (start - 1)) == 0 || start % kCallsPerRound == 0) {
+    return Stores(turn - start);
   }
   return Stores(std::min_element(best_.begin(), best_.end()) - best_.begin());
 }
@@ -53,7 +56,6 @@ TimedStores::TimedStores(std::optional<Stores> forced, int64_t bytes,
   if (forced || bytes < kTrialBytes) return;
   const std::unique_lock lock(mutex, std::try_to_lock);
   if (!lock) return;
-  constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
   uint64_t kind = __builtin_clzll(bytes) * kGoldenRatio;
   for (const int64_t trait : traits) {
     kind = (kind ^ kind >> 32 ^ trait) * kGoldenRatio;

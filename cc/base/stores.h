@@ -20,9 +20,9 @@ enum class Stores {
 };
 constexpr int kNumStores = 4;
 
-// What one kind of job has learnt. Each way gets two turns, and then the
-// fastest is used. A way is judged by its best time, since noise only ever
-// adds.
+// What one kind of job has learnt. The fastest way so far is used, but for
+// rounds in which each has a turn. A way is judged by its best time, since
+// noise only ever adds.
 class Trials {
  public:
   Stores Next();

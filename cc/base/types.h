@@ -65,6 +65,9 @@ TF_ONEHOT_INLINE T Max(T a, T b) {
 
 constexpr int64_t CeilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
+// Multiplying by this hashes a number into the product's top bits.
+constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
+
 struct Half {
   uint16_t bits;
 

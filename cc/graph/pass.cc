@@ -307,8 +307,8 @@ class Rewriter {
   const bool plain_too_;
   // False for a session's graph, of which any tensor may yet be fed or fetched.
   const bool is_final_;
-  std::vector<int>
-      unread_;  // Ids of nodes that may have lost their last reader.
+  // Ids of nodes that may have lost their last reader.
+  std::vector<int> unread_;
   std::map<std::pair<std::string, const tf::Device*>, std::string> copies_;
 };
 

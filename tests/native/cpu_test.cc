@@ -80,7 +80,7 @@ void CheckChars(CpuRunner& runner) {
 void CheckTrialsFindTheFastestStores() {
   for (int fastest = 0; fastest < cpu::kNumStores; ++fastest) {
     cpu::Trials trials;
-    int wins = 0;
+    int wins = 0, early_wins = 0;
     for (int call = 0; call < 1000; ++call) {
       const cpu::Stores stores = trials.Next();
       // Noise spoils all of the fastest way's early turns.
@@ -89,7 +89,9 @@ void CheckTrialsFindTheFastestStores() {
                             : stores == cpu::Stores(fastest) ? 9
                                                              : 2);
       wins += wins_now && call >= 500;
+      early_wins += wins_now && call < 64;
     }
+    REQUIRE(early_wins > 20, "a spoilt way is soon tried again");
     REQUIRE(wins > 490 && wins < 500, "the fastest, but for retrials");
   }
 }

@@ -53,11 +53,14 @@ struct Canvas {
     return {machine, out, elements, SizeOf(type), &one, &zero, shape};
   }
 
-  // Whether to memset the off value first. Its bytes must all be the same.
-  bool Clears() const {
+  // Whether memset can write the off value.
+  bool OffIsOneByte() const {
     const Value bytes = Repeat(static_cast<uint8_t>(paint.off.low));
-    return stores.get() == Stores::kClear &&
-           memcmp(&bytes, &paint.off, sizeof(bytes)) == 0;
+    return memcmp(&bytes, &paint.off, sizeof(bytes)) == 0;
+  }
+
+  bool Clears() const {
+    return stores.get() == Stores::kClear && OffIsOneByte();
   }
 
   const Machine& machine;
@@ -89,8 +92,8 @@ class TileWriter {
       if (spills) memcpy(out, staged_, bytes);
       return;
     }
-    if (canvas_.streams) {  // Its first and last lines may be partial, and are
-                            // then read.
+    if (canvas_.streams) {
+      // Its first and last lines may be partial, and are then read.
       if (reinterpret_cast<uintptr_t>(out + bytes) % 64) {
         __builtin_prefetch(out + bytes - 1, 1);
       }
@@ -193,16 +196,15 @@ void PokeTiles(const Canvas& canvas, int64_t from, Locate locate) {
 
 // Sets every element to the off value.
 inline void Clear(const Canvas& canvas) {
-  const uint8_t byte = canvas.paint.off.low;
-  const Value bytes = Repeat(byte);
-  if (canvas.stages || memcmp(&bytes, &canvas.paint.off, sizeof(bytes)) != 0) {
+  if (canvas.stages || !canvas.OffIsOneByte()) {
     return PokeTiles(canvas, 0,
                      [](int64_t, int, uint16_t* hot) { return *hot = 0; });
   }
   // In cache, long memsets beat vector stores by a fifth.
   ParallelFor(canvas.machine.threads, canvas.elements * canvas.size, 1,
               [&](int64_t first, int64_t last) {
-                memset(canvas.out + first, byte, last - first);
+                memset(canvas.out + first, canvas.paint.off.low & 255,
+                       last - first);
               });
 }
 
