@@ -12,7 +12,7 @@ namespace {
 constexpr int kLongSuffix = 192;
 // From this many output bytes for each id, a cache miss for each hardly shows.
 constexpr int kSparseBytesPerId = 768;
-// Classes that share one set of keys.
+// Classes that share one set of keys, which must stay below `kNoKey`.
 constexpr int kSlab = 128;
 
 // A block takes a run for each class or a poke for each id, and a poke costs
@@ -66,44 +66,29 @@ void CompareRuns(const Canvas& canvas, const OneHotJob& job) {
       });
 }
 
-// Locates `n` ids whose class 0 lies at `origin`, `origin + id_step` and so on.
-// Offsets wrap in 32 bits, so that the loop vectorises; that is exact while a
-// block has under 2^31 elements.
-void LocateRun(const uint32_t* classes, int n, uint32_t origin,
-               uint32_t id_step, uint32_t class_step, uint32_t depth,
-               uint32_t count, uint16_t* hot) {
-  for (int i = 0; i < n; ++i, origin += id_step) {
-    const uint32_t at = origin + classes[i] * class_step;
-    hot[i] = OffsetOrNowhere((classes[i] < depth) & (at < count), at);
-  }
-}
-
+// Needs a suffix under `kLongSuffix`, and a block of under 2^31 elements: then
+// offsets may wrap in 32 bits, which lets the loop vectorise.
 void PokeBlocks(const Canvas& canvas, const OneHotJob& job, int64_t from) {
-  const uint64_t depth = job.depth, suffix = job.suffix, block = depth * suffix;
-  PokeTiles(canvas, from, [&](int64_t begin, uint64_t count, uint16_t* hot) {
+  const uint32_t depth = job.depth, suffix = job.suffix, block = depth * suffix;
+  // Where class 0 of each id lies, counted from the start of a block.
+  uint32_t starts[kDecodeBatch + kLongSuffix];
+  const uint32_t most_ids =
+      std::min(kDecodeBatch + suffix, (kTileBytes / block + 2) * suffix);
+  for (uint32_t i = 0; i < most_ids; ++i) {
+    starts[i] = i < suffix ? i : starts[i - suffix] + block;
+  }
+  PokeTiles(canvas, from, [&](int64_t begin, uint32_t count, uint16_t* hot) {
     const int64_t first = begin / block, last = (begin + count - 1) / block;
-    uint64_t origin = first * block - begin;  // Wraps; sums with it wrap back.
-    uint64_t s = 0;
+    uint32_t origin = first * block - begin, s = 0;
     const auto locate = [&](const uint32_t* classes, int n) {
-      if (suffix == 1) {
-        LocateRun(classes, n, origin, depth, 1, depth, count, hot);
-        origin += n * depth;
-      }
-      for (int i = 0, run = 1; suffix > 1 && i < n; i += run) {
-        if (suffix > kWindow) {  // Then the depth is small: see `Encode`.
-          run = std::min<int64_t>(n - i, suffix - s);
-          LocateRun(classes + i, run, origin + s, 1, suffix, depth, count,
-                    hot + i);
-        } else {
-          const uint64_t at = origin + classes[i] * suffix + s;
-          hot[i] = OffsetOrNowhere((classes[i] < depth) & (at < count), at);
-        }
-        if ((s += run) == suffix) {
-          s = 0;
-          origin += block;
-        }
+      const uint32_t* const start = starts + s;
+      for (int i = 0; i < n; ++i) {
+        const uint32_t at = origin + start[i] + classes[i] * suffix;
+        hot[i] = OffsetOrNowhere((classes[i] < depth) & (at < count), at);
       }
       hot += n;
+      origin += (s + n) / suffix * block;
+      s = (s + n) % suffix;
     };
     const int num_ids = (last - first + 1) * suffix;
     ForEachBatch(canvas.simd, job.ids, first * suffix, num_ids, locate);
@@ -111,7 +96,7 @@ void PokeBlocks(const Canvas& canvas, const OneHotJob& job, int64_t from) {
   });
 }
 
-// For a long suffix with few ids in any tile: clears all, then sets each id.
+// For few ids in any tile: clears all, then sets each id.
 void ClearAndScatter(const Canvas& canvas, const OneHotJob& job) {
   constexpr int kBytesPerMiss = 256;  // What could be written in the same time.
   Clear(canvas);
@@ -146,7 +131,8 @@ void Encode(const Machine& machine, const OneHotJob& job) {
   const Canvas canvas(
       machine, job.out, job.prefix * block, job.size, job.on, job.off,
       {kOneHot, job.depth, std::min<int64_t>(job.suffix, kLongSuffix)});
-  if (job.suffix > kWindow && job.depth * job.size >= kSparseBytesPerId) {
+  if (job.suffix > kWindow ? job.depth * job.size >= kSparseBytesPerId
+                           : block > INT32_MAX) {
     return ClearAndScatter(canvas, job);
   }
   const int64_t done =
