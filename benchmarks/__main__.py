@@ -1,6 +1,6 @@
 """Runs the named sections, or all but the sweeps, with oneDNN on and then off.
 
-Writes JSON and the plot to build/bench. If TF_ENABLE_ONEDNN_OPTS is set, only that setting runs.
+Writes JSON and plots to build/bench. If TF_ENABLE_ONEDNN_OPTS is set, only that setting runs.
 """
 
 import argparse
@@ -62,6 +62,6 @@ folder.mkdir(parents=True, exist_ok=True)
 section = importlib.import_module(f".{name}", __package__)
 results = section.run()
 (folder / f"{name}.json").write_text(json.dumps({"machine": machine, name: results}, indent=1))
-if name == "headline":
-    section.plot(results, folder / "headline.png", onednn)
+if hasattr(section, "plot"):
+    section.plot(results, folder / f"{name}.png", onednn)
 print(f"\nWritten to {folder}\n")

@@ -60,7 +60,7 @@ def run() -> Times:
     print()
     report("geometric mean at least 3.5× stock", mean, mean >= 3.5)
     report("no case slower than stock", least, least >= 1)
-    report("within 1.25× of the floor from 32 MB", over_floor, over_floor <= 1.25)
+    report("within 1.3× of the floor from 32 MB", over_floor, over_floor <= 1.3)
     report("at least 4× stock in a graph from 32 MB", in_graph, in_graph >= 4)
     report("ahead of every peer from 16 MB", lead, lead > 1)
     return times

@@ -1,6 +1,7 @@
 """Whole training steps: time and memory, against the fastest plain way to write each in stock."""
 
 import multiprocessing
+from pathlib import Path
 from typing import Any
 
 from .job_cases import JOBS, OURS
@@ -36,3 +37,21 @@ def run() -> dict[str, dict[str, Any]]:
     results = {job: _measure(job) for job in JOBS}
     print_cases("A training step, and the peak's growth over a new process's first three", results)
     return results
+
+
+def plot(results: dict[str, dict[str, Any]], path: Path, onednn: str) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(8, 2.8), layout="constrained")
+    axes = figure.subplots()
+    jobs = sorted(results, key=lambda job: results[job]["× stock"])
+    rows = [results[job] for job in jobs]
+    bars = axes.barh(jobs, [row["× stock"] for row in rows])
+    labels = [f"{x['× stock']:.1f}×  ({x['stock, ms']:.3g} → {x['ours, ms']:.3g} ms)" for x in rows]
+    axes.bar_label(bars, labels, padding=4)
+    axes.axvline(1, color="black", linewidth=0.8)
+    axes.margins(x=0.35)
+    axes.set_xlabel(f"Speed of a training step over the best plain Keras, oneDNN {onednn}")
+    axes.xaxis.set_major_formatter("{x:g}×")
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.savefig(path, dpi=110)
