@@ -33,7 +33,7 @@ def _facts() -> dict[str, object]:
         "oneDNN": "on" if onednn_is_on() else "off",
         "vector path": library.vector_path().decode(),
         "huge pages": _HUGE_PAGES.read_text().strip() if _HUGE_PAGES.exists() else "none",
-        "buffer cache": f"{library.cache_mb} MB",
+        "buffer cache": f"{library.cache_mb} MiB",
         "fusion": "on" if library.fuses else "off",
         "CUDA architectures": " ".join(f"sm_{n[:-1]}" for n in architectures if n) or "none",
         "GPUs": "; ".join(gpus) or "none",

@@ -21,7 +21,8 @@ def passes(combination: str) -> bool:
     folder = Path("build/matrix", combination.replace(":", "-")).resolve()
     tree, python = folder / "tree", str(folder / "env/bin/python")
     skipped = shutil.ignore_patterns(".*", "build", "bazel-*", "*.so", "*.egg-info", "__pycache__")
-    shutil.copytree(".", tree, ignore=skipped, dirs_exist_ok=True)
+    shutil.rmtree(tree, ignore_errors=True)  # Or files that have since gone would still be built.
+    shutil.copytree(".", tree, ignore=skipped)
     steps = [
         [*UV, "venv", "--allow-existing", "--python", python_version, str(folder / "env")],
         [

@@ -17,7 +17,7 @@ constexpr size_t kHugePage = 2 << 20;
 // The newest idle bytes stay ours: MADV_FREE flushes every thread's TLB, which
 // costs little only beside a write of this size or more.
 constexpr size_t kHotBytes = 32 << 20;
-// An idle buffer serves requests down to this fraction of its size.
+// An idle buffer may be this many times as large as the request that it serves.
 constexpr size_t kMaxSlack = 2;
 
 size_t RoundUp(size_t n, size_t step) { return (n + step - 1) / step * step; }

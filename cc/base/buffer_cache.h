@@ -45,7 +45,7 @@ class BufferCache {
   using Buffers = std::list<Buffer>;
 
   BufferCache();
-  // Needs `mutex_`. Returns the buffers to unmap once it is released.
+  // Needs `mutex_`. Returns the buffers to unmap.
   Buffers Trim(size_t limit);
   static void Unmap(const Buffers& buffers);
 

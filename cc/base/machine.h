@@ -18,6 +18,7 @@ struct Machine {
   std::optional<Stores> stores = std::nullopt;  // By trial, unless given.
 };
 
+// Their classes take 4 kB of the first-level cache, beside a tile.
 constexpr int kDecodeBatch = 1024;
 
 // Calls `fn(classes, n)` on ids [first, first + count), a batch at a time.

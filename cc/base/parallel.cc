@@ -18,6 +18,8 @@ constexpr int64_t kChunkBytes = 256 << 10;
 constexpr int64_t kChunksPerThread = 2;
 // Yields before the caller starts to sleep; together they outlast a chunk.
 constexpr int kSpins = 2000;
+// Linux's timers are no finer than this by default.
+constexpr std::chrono::microseconds kNap{50};
 
 // Each thread has a contiguous share, so that it meets the same cache lines and
 // huge pages on every call. It then helps with the other shares.
@@ -49,7 +51,7 @@ class Work {
       if (spin < kSpins) {
         std::this_thread::yield();
       } else {
-        std::this_thread::sleep_for(std::chrono::microseconds(50));
+        std::this_thread::sleep_for(kNap);
       }
     }
   }

@@ -1,7 +1,6 @@
 #include "cc/base/simd.h"
 
 #include <cstring>
-#include <type_traits>
 
 #include "cc/base/stores.h"
 

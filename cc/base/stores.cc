@@ -12,8 +12,8 @@ namespace {
 constexpr int64_t kTrialBytes = 6 << 20;
 // The first calls take page faults, on one buffer for each result that is held.
 constexpr int kUntimedCalls = 2;
-// Every way has a turn again after twice as many calls, in case noise had
-// spoilt its others, and at least this often.
+// Noise may spoil a trial, so all ways are tried again each time the number of
+// calls doubles, and at least this often.
 constexpr int64_t kCallsPerRound = 256;
 
 struct Entry {

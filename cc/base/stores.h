@@ -20,8 +20,8 @@ enum class Stores {
 };
 constexpr int kNumStores = 4;
 
-// What one kind of job has learnt. The fastest way so far is used, but for
-// rounds in which each has a turn. A way is judged by its best time, since
+// What one kind of job has learnt. The fastest way so far is used, except
+// in rounds in which each has a turn. A way is judged by its best time, since
 // noise only ever adds.
 class Trials {
  public:

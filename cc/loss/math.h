@@ -47,8 +47,8 @@ struct Math {
   // For x <= 0, or NaN. What would be subnormal may be 0.
   // With x = n * log(2) + r, this is 2^n times a short series in r.
   static TF_ONEHOT_INLINE Vector Exp(Vector x) {
-    // There, 2^n has all bits clear. Hiding the number from GCC lets it use one
-    // instruction for the maximum.
+    // At `lowest`, 2^n has all bits clear. Hiding the number from GCC lets it
+    // use one instruction for the maximum.
     Int lowest = BitCast<Int>(static_cast<Real>(-kBias * M_LN2));
     asm("" : "+r"(lowest));
     x = Larger(All(BitCast<Real>(lowest)), x);
@@ -109,7 +109,7 @@ struct Math {
       return _mm256_cvtph_ps(
           _mm_loadu_si128(reinterpret_cast<const __m128i*>(from)));
     } else if constexpr (std::is_same_v<T, Bfloat16> && kBytes == 64) {
-      // GCC would widen, and below narrow, in halves.
+      // GCC would convert half a vector at a time, here and in `Write`.
       const __m256i narrow =
           _mm256_loadu_si256(reinterpret_cast<const __m256i*>(from));
       return reinterpret_cast<Vector>(

@@ -1,6 +1,5 @@
 #include "cc/product/encoding.h"
 
-#include <algorithm>
 #include <new>
 #include <numeric>
 

@@ -26,7 +26,10 @@ constexpr int64_t kBytesPerEntry = 64;
 constexpr int64_t kPieceEntries = 8192, kPieceEntriesPerRow = 4;
 // The copies take no more than this, or than the upstream gradient does.
 constexpr int64_t kCopyBytes = 4 << 20;
+// Bounds the adding up, and so how many threads can spread.
 constexpr int64_t kMostPieces = 64;
+// With this many rows for each entry, most of the time goes to clearing them.
+constexpr int64_t kRowsPerEntry = 4;
 // One thread spreads this many entries in the time that several sort them.
 constexpr int64_t kFewEntries = 32768;
 
@@ -287,7 +290,8 @@ void DifferentiateIn(const Machine& machine, const ProductJob& job) {
                 entries / kPieceEntriesPerRow / job.matrix_rows,
                 std::max(kCopyBytes, rows * RowBytes(job)) / copy_bytes});
   // One piece does if the time goes to clearing rows, which all threads share.
-  if (pieces > 1 || entries <= std::max(kFewEntries, job.matrix_rows / 4)) {
+  if (pieces > 1 ||
+      entries <= std::max(kFewEntries, job.matrix_rows / kRowsPerEntry)) {
     return Spread<Sum>(machine, job, entries, std::max<int64_t>(pieces, 1));
   }
   SumSorted(machine, job, CountingSort<Sum>(machine, job, entries));

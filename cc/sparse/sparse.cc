@@ -11,6 +11,8 @@ namespace {
 
 // Sorting an id takes about as long as writing this many bytes.
 constexpr int kBytesPerId = 256;
+// Estimates of the same for checking a coordinate, and for finding a row.
+constexpr int kBytesPerCoordinate = 16, kBytesPerRow = 32;
 // A bag is tallied rather than sorted if its classes reach no further than this
 // for each id: a cell of the tally costs about 1 ns, and sorting an id 10
 // to 50.
@@ -43,7 +45,8 @@ RowOrder Inspect(const Threads& threads, const Coordinates& coordinates) {
     if (falls) mixed = true;
   };
   if (coordinates.count > 0) {
-    ParallelFor(threads, coordinates.count, 16 * coordinates.rank, inspect);
+    ParallelFor(threads, coordinates.count,
+                kBytesPerCoordinate * coordinates.rank, inspect);
   }
   return outside ? RowOrder::kOutside
          : mixed ? RowOrder::kMixed
@@ -85,13 +88,15 @@ RowOrder GroupByRow(const Threads& threads, const Coordinates& coordinates,
   const RowOrder found = Inspect(threads, c);
   if (found == RowOrder::kGrouped) {
     // Each value is the bound of all rows since the one before it.
-    ParallelFor(threads, c.count, 32, [=](int64_t first, int64_t last) {
-      int64_t row = first == 0 ? -1 : RowOf(c, first - 1);
-      for (int64_t i = first; i < last; ++i) {
-        for (const int64_t own = RowOf(c, i); row < own;) splits[++row] = i;
-        order[i] = i;
-      }
-    });
+    ParallelFor(threads, c.count, kBytesPerRow,
+                [=](int64_t first, int64_t last) {
+                  int64_t row = first == 0 ? -1 : RowOf(c, first - 1);
+                  for (int64_t i = first; i < last; ++i) {
+                    for (const int64_t own = RowOf(c, i); row < own;)
+                      splits[++row] = i;
+                    order[i] = i;
+                  }
+                });
     const int64_t filled = c.count == 0 ? 0 : RowOf(c, c.count - 1) + 1;
     std::fill(splits + filled, splits + c.rows + 1, c.count);
   } else if (found == RowOrder::kMixed) {

@@ -1,4 +1,4 @@
-// Argument rules that shape functions and kernels both enforce.
+// Argument rules that several ops share.
 #ifndef TF_ONEHOT_CC_TF_ARGUMENTS_H_
 #define TF_ONEHOT_CC_TF_ARGUMENTS_H_
 
@@ -74,12 +74,13 @@ inline absl::Status CheckSplits(const tensorflow::Tensor& indices,
   if (on_gpu) return absl::OkStatus();  // Its kernels are safe with any.
   const int64_t* first = splits.flat<int64_t>().data();
   const int64_t* last = first + splits.NumElements();
-  if (*first == 0 && last[-1] == indices.NumElements() &&
-      std::is_sorted(first, last)) {
+  const int64_t* fault =
+      *first == 0 ? std::is_sorted_until(first, last) : first;
+  if (fault == last && *--fault == indices.NumElements())
     return absl::OkStatus();
-  }
   return Invalid("`row_splits` must rise from 0 to the number of ids, ",
-                 indices.NumElements(), ", got ", splits.SummarizeValue(10));
+                 indices.NumElements(), ", got ", *fault, " at position ",
+                 fault - first);
 }
 
 inline absl::Status ResultShape(absl::Span<const int64_t> dims,
@@ -91,13 +92,13 @@ inline absl::Status ResultShape(absl::Span<const int64_t> dims,
                  "] has too many dimensions or elements for a tensor");
 }
 
-// Makes `axis` non-negative, for ids of rank `rank`.
+// Makes `axis` non-negative, for a result of rank `rank`.
 inline absl::Status ResolveAxis(int rank, int64_t* axis) {
-  if (*axis < -rank - 1 || *axis > rank) {
-    return Invalid("`axis` must be in [", -rank - 1, ", ", rank,
-                   "] for `indices` of rank ", rank, ", got ", *axis);
+  if (*axis < -rank || *axis >= rank) {
+    return Invalid("`axis` must be in [", -rank, ", ", rank - 1,
+                   "] for a result of rank ", rank, ", got ", *axis);
   }
-  if (*axis < 0) *axis += rank + 1;
+  if (*axis < 0) *axis += rank;
   return absl::OkStatus();
 }
 

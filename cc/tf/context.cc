@@ -18,6 +18,8 @@ namespace tf = tensorflow;
 constexpr size_t kCachedBytes = 1 << 20;
 // A TLB covers this much in small pages. At 4 MB, huge ones were no faster.
 constexpr size_t kHugePageBytes = 6 << 20;
+// Past this, TensorFlow's own count of bytes could overflow.
+constexpr double kMostBytes = 0x1p62;
 
 class CacheAllocator : public tf::Allocator {
  public:
@@ -62,13 +64,14 @@ absl::Status AllocateOutput(tf::OpKernelContext* context, bool on_gpu,
   const auto exhausted = [&] {
     return absl::ResourceExhaustedError(absl::StrCat(
         "Out of memory for a ", tf::DataTypeString(dtype), " result of shape ",
-        shape.DebugString(), ": use smaller batches, or `sparse=True`"));
+        shape.DebugString(),
+        ": use smaller batches, or `sparse=True` if the function has it"));
   };
   const bool strings = dtype == tf::DT_STRING;
   const double bytes =
       static_cast<double>(shape.num_elements()) *
       (strings ? sizeof(tf::tstring) : tf::DataTypeSize(dtype));
-  if (on_gpu ? bytes > 0x1p62 : !FitsInMemory(bytes)) return exhausted();
+  if (on_gpu ? bytes > kMostBytes : !FitsInMemory(bytes)) return exhausted();
 
   if (on_gpu || strings || !GainsFromCache(context, bytes) ||
       !IsPlain(context->output_alloc_attr(index)) ||

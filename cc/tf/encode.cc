@@ -111,7 +111,7 @@ absl::Status OneHotShape(InferenceContext* c) {
   }
   int64_t axis;
   TF_RETURN_IF_ERROR(c->GetAttr("axis", &axis));
-  TF_RETURN_IF_ERROR(ResolveAxis(c->Rank(c->input(0)), &axis));
+  TF_RETURN_IF_ERROR(ResolveAxis(c->Rank(c->input(0)) + 1, &axis));
   return ReplaceDimensions(c, axis, 0, depth);
 }
 
@@ -151,7 +151,7 @@ class OneHotOp : public EncoderOp {
     TF_RETURN_IF_ERROR(CheckScalar("on_value", context->input(2)));
     TF_RETURN_IF_ERROR(CheckScalar("off_value", context->input(3)));
     int64_t axis = axis_;
-    TF_RETURN_IF_ERROR(ResolveAxis(dims->size(), &axis));
+    TF_RETURN_IF_ERROR(ResolveAxis(dims->size() + 1, &axis));
     dims->insert(dims->begin() + axis, context->input(1).scalar<int32_t>()());
     return absl::OkStatus();
   }
@@ -180,12 +180,15 @@ class OneHotOp : public EncoderOp {
     const auto& off = *static_cast<const tf::tstring*>(job.off);
     const double num_ids = job.prefix * job.suffix;
     // A long string takes its own allocation, which tstring does not check.
+    constexpr int kMallocOverhead = 32;
     const auto heap = [](const tf::tstring& value) {
-      return value.size() > TF_TString_SmallCapacity ? value.size() + 32 : 0;
+      return value.size() > TF_TString_SmallCapacity
+                 ? value.size() + kMallocOverhead
+                 : 0;
     };
     if (!CanAllocate(num_ids * heap(on) + num_ids * job.depth * heap(off))) {
       return absl::ResourceExhaustedError(
-          "Out of memory for the result's strings");
+          "Out of memory for the result's strings: use smaller batches");
     }
     const auto encode = [&](int64_t first, int64_t last) {
       WithIds(job.ids, [&](const auto* ids) {
@@ -309,7 +312,8 @@ class MultiHotOp : public EncoderOp {
     if (cpu::Encode(MachineOf(context), job)) return absl::OkStatus();
     BufferCache::Get().Release();
     if (cpu::Encode(MachineOf(context), job)) return absl::OkStatus();
-    return absl::ResourceExhaustedError("Out of memory for counting `indices`");
+    return absl::ResourceExhaustedError(
+        "Out of memory for counting `indices`: use smaller batches");
   }
 
   bool counts_;

@@ -38,7 +38,8 @@ class LossOp : public Kernel {
     OP_REQUIRES(
         context, (input_type(0) == tf::DT_DOUBLE) == (real == tf::DT_DOUBLE),
         Invalid("`S` must be double if and only if `predictions` is, got ",
-                tf::DataTypeString(real)));
+                tf::DataTypeString(real), " and ",
+                tf::DataTypeString(input_type(0))));
   }
 
  protected:
@@ -130,8 +131,10 @@ class CrossEntropyOp : public LossOp {
                    const cpu::Labelled& labelled) override {
     const Tensor &weights = context->input(2), &smoothing = context->input(3);
     const Dims positions = DimsOf(context->input(1));
-    TF_RETURN_IF_ERROR(
-        CheckShape("class_weights", weights, {weights.NumElements()}));
+    if (weights.dims() != 1) {
+      return Invalid("`class_weights` must be a vector, got shape ",
+                     weights.shape().DebugString());
+    }
     TF_RETURN_IF_ERROR(CheckScalar("smoothing", smoothing));
     if (kIsGradient) {
       TF_RETURN_IF_ERROR(CheckShape("upstream", context->input(4), positions));
@@ -201,7 +204,9 @@ class ClassSumsOp : public LossOp {
                    const cpu::Labelled& labelled) override {
     const Tensor& predictions = context->input(0);
     if (AxisOf(predictions) == 0) {
-      return Invalid("`axis` must not be that of the samples, got the first");
+      return Invalid(
+          "`axis` must come after the samples' axis, got the first of shape ",
+          predictions.shape().DebugString());
     }
     const cpu::ClassSumsJob job = {labelled, predictions.dim_size(0)};
     const Dims sums = {3, job.samples, job.classes};

@@ -136,7 +136,8 @@ class CountBagsOp : public Kernel {
     const int64_t size = bags.Count();
     OP_REQUIRES(
         context, size >= 0,
-        absl::ResourceExhaustedError("Out of memory for counting `indices`"));
+        absl::ResourceExhaustedError(
+            "Out of memory for counting `indices`: use smaller batches"));
     Tensor *cells, *counts, *entries;
     OP_REQUIRES_OK(context, AllocateOutput(context, false, {size, 2}, &cells));
     OP_REQUIRES_OK(context, AllocateOutput(context, false, {size}, &counts, 1));

@@ -172,19 +172,18 @@ class Interpreter {
     TF_RETURN_IF_ERROR(Take(&ids));
     TF_RETURN_IF_ERROR(Take(&weights));
     if (ids.dims() > 2) {
-      return Invalid("the ids of a bincount must have rank 2 or less, got ",
+      return Invalid("`arr` of a bincount must have rank 2 or less, got shape ",
                      ids.shape().DebugString());
     }
-    const double lowest = WithIds(ToIds(ids, -1), [&](const auto* data) {
+    const int64_t lowest = WithIds(ToIds(ids, -1), [&](const auto* data) {
       Arithmetic<std::decay_t<decltype(*data)>> least = 0;
       for (int64_t i = 0, count = ids.NumElements(); i < count; ++i) {
         least = Min(least, static_cast<decltype(least)>(data[i]));
       }
-      return static_cast<double>(least);
+      return least > -0x1p63 ? static_cast<int64_t>(least) : INT64_MIN;
     });
     if (lowest < 0) {
-      return Invalid("the ids of a bincount must be non-negative, got ",
-                     lowest);
+      return Invalid("`arr` of a bincount must be non-negative, got ", lowest);
     }
     TF_RETURN_IF_ERROR(Push(Part::kBags, ids, -1, Leading(ids), {n[0]}));
     for (Part& part : Parts()) part.counts = n[1];
@@ -195,7 +194,9 @@ class Interpreter {
     Tensor values;
     TF_RETURN_IF_ERROR(Take(&values));
     TF_RETURN_IF_ERROR(CheckFloats("dense", values));
-    if (values.dims() == 0) return Invalid("a scalar cannot be concatenated");
+    if (values.dims() == 0)
+      return Invalid(
+          "`values` of a concat must have rank 1 or more, got a scalar");
     return Push(Part::kDense, values, -1, Leading(values),
                 {DimsOf(values).back()});
   }
@@ -216,7 +217,7 @@ class Interpreter {
     Encoded& top = stack_.back();
     Dims& dims = top.dims;
     int64_t axis = n[0];
-    TF_RETURN_IF_ERROR(ResolveAxis(static_cast<int>(dims.size()) - 1, &axis));
+    TF_RETURN_IF_ERROR(ResolveAxis(dims.size(), &axis));
     TF_RETURN_IF_ERROR(Align(&top));
     const int64_t passed =
         Count(Dims(dims.begin() + axis, dims.end() - 1), false);
@@ -246,19 +247,22 @@ class Interpreter {
       dims[i] = is_wide ? given.flat<int64_t>()(i) : given.flat<int32_t>()(i);
     }
     Dims& old = stack_.back().dims;
-    const absl::Status refusal = Invalid(
-        "cannot reshape an encoding of shape [", absl::StrJoin(old, ","),
-        "] to [", absl::StrJoin(dims, ","), "]");
-    if (const auto open = absl::c_find(dims, -1); open != dims.end()) {
+    const auto refusal = [&] {
+      return Invalid("cannot reshape an encoding of shape [",
+                     absl::StrJoin(old, ","), "] to [",
+                     absl::StrJoin(dims, ","), "]");
+    };
+    Dims found = dims;
+    if (const auto open = absl::c_find(found, -1); open != found.end()) {
       // As in stock, zeros cancel each other if the new shape has any.
-      const bool skips_zeros = absl::c_linear_search(dims, 0);
+      const bool skips_zeros = absl::c_linear_search(found, 0);
       *open = 1;
-      const int64_t have = Count(old, skips_zeros), rest = Count(dims, true);
-      if (have < 0 || rest < 0) return refusal;
+      const int64_t have = Count(old, skips_zeros), rest = Count(found, true);
+      if (have < 0 || rest < 0) return refusal();
       *open = have / rest;
     }
-    if (Count(dims, false) != Count(old, false)) return refusal;
-    old = dims;
+    if (Count(found, false) != Count(old, false)) return refusal();
+    old = found;
     return absl::OkStatus();
   }
 
@@ -272,7 +276,7 @@ class Interpreter {
   absl::Status Expand(const Numbers& n) {
     Dims& dims = stack_.back().dims;
     int64_t axis = n[0];
-    TF_RETURN_IF_ERROR(ResolveAxis(dims.size(), &axis));
+    TF_RETURN_IF_ERROR(ResolveAxis(dims.size() + 1, &axis));
     dims.insert(dims.begin() + axis, 1);
     tf::TensorShape shape;
     return ResultShape(dims, &shape);
@@ -303,7 +307,7 @@ class Interpreter {
     const auto left = stack_.end() - n[0];
     Dims& a = left->dims;
     int64_t axis = n[1];
-    TF_RETURN_IF_ERROR(ResolveAxis(static_cast<int>(a.size()) - 1, &axis));
+    TF_RETURN_IF_ERROR(ResolveAxis(a.size(), &axis));
     TF_RETURN_IF_ERROR(Align(&*left, a.size() - axis));
     for (auto right = left + 1; right != stack_.end(); ++right) {
       Dims b = right->dims;

@@ -238,7 +238,7 @@ RAW_MISTAKES = [
     (lambda: raw_multi_hot(splits=[2]), "non-empty|rank 1"),
     (lambda: raw_multi_hot(splits=[[0, 3]]), "`row_splits` must rise"),
     (lambda: raw_multi_hot(splits=[[-1, 2]]), "`row_splits` must rise"),
-    (lambda: raw_multi_hot(splits=[[0, 9, 2]]), "`row_splits` must rise"),
+    (lambda: raw_multi_hot(splits=[[0, 9, 2]]), "`row_splits` must rise.* got 2 at position 2"),
     (lambda: raw_multi_hot(IDS, splits=[[0, 2]]), "`indices` must be a vector"),
     (lambda: raw_multi_hot(splits=[[0, 2], [0, 2]]), "one tensor or none"),
     (lambda: raw_multi_hot(weights=[[1.0, 2.0]]), "needs `counts=True`"),

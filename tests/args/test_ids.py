@@ -217,8 +217,11 @@ TABLE = pd.DataFrame({"plain": [9, 0, 0], "grade": FROM_ONE})
     ],
 )
 def test_a_category_out_of_range_gets_a_warning_that_names_the_codes(encode):
-    with pytest.warns(UserWarning, match=r"category 3 lights nothing at depth 3.*\.cat\.codes"):
+    with pytest.warns(
+        UserWarning, match=r"category 3 lights nothing at depth 3.*\.cat\.codes"
+    ) as seen:
         encode(3)
+    assert seen.pop(UserWarning).filename == __file__
     with warnings.catch_warnings():
         warnings.simplefilter("error", UserWarning)
         encode(4), encode(3, ignore_index=3)

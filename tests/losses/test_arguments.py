@@ -88,7 +88,7 @@ def test_mistakes_in_either_loss(loss, options, labels, x, error, message):
         ({"label_smoothing": 1.5}, ValueError, r"in \[0, 1\], got 1.5"),
         ({"label_smoothing": "0.1"}, TypeError, "constant number"),
         ({"class_weight": [1, 2, 3]}, ValueError, "weights for 3 of 4"),
-        ({"class_weight": {4: 1}}, ValueError, "weights for 5 of 4"),
+        ({"class_weight": {4: 1}}, ValueError, "got 4, which is not below 4"),
         ({"class_weight": {-1: 1}}, ValueError, "`class_weight key` must be in"),
         ({"class_weight": {"cat": 1}}, TypeError, "`class_weight key` must be a constant integer"),
         ({"class_weight": [1, 2, 3, None]}, ValueError, "must be finite"),

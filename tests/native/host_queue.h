@@ -2,7 +2,7 @@
 #ifndef TF_ONEHOT_TESTS_NATIVE_HOST_QUEUE_H_
 #define TF_ONEHOT_TESTS_NATIVE_HOST_QUEUE_H_
 
-#include "cc/base/grid.h"
+#include "cc/encode/cuda/grid.h"
 #include "tests/native/cases.h"
 
 namespace tf_onehot::test {

@@ -24,7 +24,8 @@ def not_real(name: str, received: object, hint: str = "") -> TypeError:
 
 def uneven(name: str) -> ValueError:
     return ValueError(
-        f"`{name}` must have rows of one length, got uneven ones: use tf.ragged.constant"
+        f"`{name}` must have rows of one length, got uneven ones: pad them, or give an encoder "
+        "a tf.ragged.constant"
     )
 
 

@@ -1,5 +1,8 @@
 """Warns of pandas categories that were probably meant as codes."""
 
+import itertools
+import sys
+import traceback
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -8,6 +11,14 @@ import numpy as np
 import tensorflow as tf
 
 from .arrays import pandas_columns, to_array
+
+
+def _own_frames() -> int:
+    """The `stacklevel` at which this function's caller blames the first frame that is not ours."""
+    modules = (
+        frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe())
+    )
+    return len(list(itertools.takewhile(lambda name: name.startswith("tf_onehot."), modules)))
 
 
 def warn_of_lost_categories(
@@ -33,5 +44,5 @@ def warn_of_lost_categories(
                 f"`indices` has {which}, which is read by value, so category "
                 f"{column.cat.categories[lost][0]} lights nothing at depth {depth}. "
                 "To encode the categories by position, pass `.cat.codes`.",
-                stacklevel=3,
+                stacklevel=_own_frames(),
             )

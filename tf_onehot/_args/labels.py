@@ -140,8 +140,11 @@ def weights_for(
         return np.ones(0), labels
     is_list = isinstance(class_weight, list)
     count = len(class_weight) if is_list else int(max(class_weight)) + 1
-    rule = "have a weight for each of" if is_list else "name only"
-    rule = f"`class_weight` must {rule} the classes of `y_pred`, got weights for {count} of"
+    rule = "`class_weight` must " + (
+        f"have a weight for each class of `y_pred`, got weights for {count} of"
+        if is_list
+        else f"name only classes of `y_pred`, got {count - 1}, which is not below"
+    )
     known = tf.get_static_value(classes)
     if known is None:
         fits = tf.equal(count, classes) if is_list else count <= classes

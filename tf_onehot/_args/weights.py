@@ -36,7 +36,7 @@ def _matching_values(weights: AnyTensor, ids: AnyTensor) -> tf.Tensor:
         wanted, given = tf.shape(ids, tf.int64), tf.shape(weights, tf.int64)
         return require(all_equal(wanted, given), lambda: [_RULE, wanted, "got", given], weights)
     same = functools.reduce(tf.logical_and, map(all_equal, _layout(ids), _layout(weights)))
-    problem = f"{_RULE} with values in the same places, got values in others"
+    problem = f"{_RULE} with values in the same places, got other rows or coordinates"
     return require(same, lambda: [problem], flat_values(weights))
 
 

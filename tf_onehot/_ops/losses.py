@@ -98,7 +98,9 @@ def dice(
 ) -> tf.Tensor:
     x = as_predictions(y_pred, axis, dtype)
     if axis in (0, -(x.shape.rank or 0)):
-        raise ValueError(f"`axis` must come after the samples' in {x.shape}, got {axis}")
+        raise ValueError(
+            f"`axis` must come after the samples' axis, the first of {x.shape}, got {axis}"
+        )
     classes, checks = _classes(x, axis), LateChecks()
     labels = as_labels(y_true, x, axis, checks)
     if (mask := mask_of(y_pred)) is not None:

@@ -14,7 +14,7 @@ from .._runtime.constants import constant
 from .._runtime.dispatch import name_scope
 from .._runtime.tf_private import skip_autograph, with_partitions
 
-# Fill has a kernel for these too, in releases that have the type.
+# Fill has a kernel for these too.
 _NARROW = ("int4", "uint4", "float8_e4m3fn", "float8_e5m2")
 _TYPES = (
     NUMBERS

@@ -28,7 +28,7 @@ def _warn(cause: str, cure: str) -> None:
 
 @functools.cache
 def warn_if_built_without_cuda() -> None:
-    """Says what the build said, since pip hides that. Touches no GPU."""
+    """Repeats the build's own notice, which pip hides. Touches no GPU."""
     if not library.cuda_architectures() and tf.config.get_visible_devices("GPU"):
         _warn("it was built without CUDA", "put nvcc 12 or 13 on PATH and run")
 

@@ -74,7 +74,7 @@ def _read_cache_mb() -> int:
     text = os.environ.get("TF_ONEHOT_CACHE_MB", "").strip() or str(_DEFAULT_CACHE_MB)
     if not text.isdecimal():
         raise ValueError(
-            f"TF_ONEHOT_CACHE_MB must be a whole number of megabytes, 0 or more, got {text!r}"
+            f"TF_ONEHOT_CACHE_MB must be a whole number of MiB, 0 or more, got {text!r}"
         )
     return int(text)
 

@@ -176,8 +176,8 @@ class CategoryEncoding(_Encoder):
     Call arguments:
         inputs: The ids.
         count_weights: In "count" mode, what to sum for each id instead of 1.
-        squeeze: In "one_hot" mode, whether to drop the last dimension. A call on a
-            `keras.Input` records this, so that a model gives the shape that it declares.
+        squeeze: Not for callers. A call on a `keras.Input` records here whether it dropped a
+            last dimension of 1, so that a model gives the shape that it declares.
     """
 
     def __init__(

@@ -116,19 +116,20 @@ bool Encode(const Machine& machine, const MultiHotJob& job) {
       Canvas::Of(machine, job.out, job.rows * job.depth, job.type,
                  {kMultiHot, job.depth, job.counts});
   const int64_t row_bytes = job.depth * canvas.size;
-  const int64_t bag_bytes = job.num_ids / job.rows * kBytesPerId;
+  const int64_t bag_size = job.num_ids / job.rows;
 
   // Rows that outgrow a tile are zeroed first, by all threads however few the
   // rows, and marked afterwards.
   const bool tiled = row_bytes <= kTileBytes;
   if (!tiled) Clear(canvas);
-  const int64_t group = std::max<int64_t>(
-      1, kTileBytes / std::max(row_bytes, bag_bytes / kBytesPerId));
+  // Rows in a unit of work: a tile of them, or fewer if their bags are long.
+  const int64_t group =
+      std::max<int64_t>(1, kTileBytes / std::max(row_bytes, bag_size));
 
   std::atomic<bool> ok = true;
   WithWord(canvas.size, [&](auto word) {
     ParallelFor(machine.threads, CeilDiv(job.rows, group),
-                group * (bag_bytes + (tiled ? row_bytes : 0)),
+                group * (bag_size * kBytesPerId + (tiled ? row_bytes : 0)),
                 [&](int64_t first, int64_t last) {
                   BagWriter<decltype(word)> bags(canvas.simd, job);
                   TileWriter writer(canvas);

@@ -13,6 +13,8 @@ namespace {
 constexpr int kPeriodsPerStep = 8;
 // Planning a period costs about as much as poking this many.
 constexpr int kMinPeriods = 64;
+// Above this many output bytes for each id, fill and poke is as fast.
+constexpr int kDenseBytesPerId = 128;
 // With fewer bytes for each id, no memset is fast enough to pay for the pokes.
 constexpr int kClearedBytesPerId = 32;
 

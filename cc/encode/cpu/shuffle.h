@@ -10,9 +10,6 @@
 
 namespace tf_onehot::cpu {
 
-// Above this many output bytes for each id, fill and poke is as fast.
-constexpr int kDenseBytesPerId = 128;
-
 // An element is on where the block's id number `id` equals `cls`.
 struct Match {
   int64_t id, cls;

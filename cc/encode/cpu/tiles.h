@@ -19,7 +19,7 @@ constexpr int kClearBytes = 32 * kTileBytes;
 constexpr uint16_t kNowhere = UINT16_MAX;
 
 inline uint16_t OffsetOrNowhere(bool is_hot, uint32_t offset) {
-  return offset | (uint32_t{is_hot} - 1);  // No branch to mispredict.
+  return offset | (kNowhere & (is_hot - 1u));  // No branch to mispredict.
 }
 
 enum Encoder : int64_t { kOneHot, kColumns, kMultiHot, kChars };
@@ -120,8 +120,9 @@ class TileWriter {
       }
       Set(tile, hot, num_hot, canvas_.paint.on);
     });
-    // Undoing a few stores is cheaper than filling the staged tile again.
-    blank_ = canvas_.stages && num_hot < kTileBytes / 64;
+    // Undoing a store for each line is cheaper than filling the tile again.
+    constexpr int kMostUndone = kTileBytes / 64;
+    blank_ = canvas_.stages && num_hot < kMostUndone;
     if (blank_) Set(staged_, hot, num_hot, canvas_.paint.off);
   }
 
@@ -133,6 +134,7 @@ class TileWriter {
       // A mask, since compilers turn `?:` into a branch that is mispredicted.
       const uintptr_t spare = reinterpret_cast<uintptr_t>(nowhere);
       const auto address = [&](int i) {
+        // All ones for `kNowhere`, as real offsets are under 2^15.
         const uintptr_t skip = static_cast<int16_t>(at[i]) >> 15;
         const uintptr_t place =
             reinterpret_cast<uintptr_t>(tile) + at[i] * sizeof(word);
@@ -197,6 +199,7 @@ void PokeTiles(const Canvas& canvas, int64_t from, Locate locate) {
 // Sets every element to the off value.
 inline void Clear(const Canvas& canvas) {
   if (canvas.stages || !canvas.OffIsOneByte()) {
+    // The store keeps GCC from warning that the list is never written.
     return PokeTiles(canvas, 0,
                      [](int64_t, int, uint16_t* hot) { return *hot = 0; });
   }

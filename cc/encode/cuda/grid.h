@@ -1,7 +1,7 @@
-// Launch geometry and index arithmetic. Like the threads, this compiles for the
+// Launch geometry and index arithmetic. Like kernels.h, this compiles for the
 // host too, where tests run whole grids of the very same code.
-#ifndef TF_ONEHOT_CC_BASE_GRID_H_
-#define TF_ONEHOT_CC_BASE_GRID_H_
+#ifndef TF_ONEHOT_CC_ENCODE_CUDA_GRID_H_
+#define TF_ONEHOT_CC_ENCODE_CUDA_GRID_H_
 
 #include <cstdint>
 
@@ -9,6 +9,8 @@
 
 namespace tf_onehot::cuda {
 
+constexpr int kWarpThreads = 32;
+// Common choices, not yet measured on a GPU.
 constexpr int kBlockThreads = 256;
 constexpr int kItemsPerThread = 4;
 
@@ -69,4 +71,4 @@ class Divisor {
 
 }  // namespace tf_onehot::cuda
 
-#endif  // TF_ONEHOT_CC_BASE_GRID_H_
+#endif  // TF_ONEHOT_CC_ENCODE_CUDA_GRID_H_

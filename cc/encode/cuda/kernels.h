@@ -5,8 +5,8 @@
 
 #include <cstdint>
 
-#include "cc/base/grid.h"
 #include "cc/base/slots.h"
+#include "cc/encode/cuda/grid.h"
 #include "cc/encode/jobs.h"
 
 namespace tf_onehot::cuda {
@@ -213,6 +213,7 @@ struct FindInColumns {
 template <typename Word>
 struct Planes {
   static constexpr int kLanes = Vectors<Word>::kLanes;
+  // Fewer than on CPU, to make more items. Not yet measured on a GPU.
   static constexpr int kSlab = 32;
 
   Vectors<Word> output;

@@ -49,7 +49,7 @@ void Enqueue(Queue& queue, const OneHotJob& job,
     const Divisor depth(job.depth), suffix(job.suffix);
     // A warp's stores coalesce only if a plane has a vector for each thread.
     const bool planes = output.aligned() && job.suffix % kLanes == 0 &&
-                        job.suffix >= 32 * kLanes;
+                        job.suffix >= kWarpThreads * kLanes;
     if (Scatters(method, num_ids * job.depth * job.size, num_ids,
                  planes || job.suffix == 1 ? kScatterBytesPerId
                                            : kScatterBytesPerStridedId)) {

@@ -4,7 +4,7 @@
 
 #include <cuda_runtime.h>
 
-#include "cc/base/grid.h"
+#include "cc/encode/cuda/grid.h"
 #include "cc/encode/cuda/launch.h"
 
 namespace tf_onehot::cuda {
