@@ -2,6 +2,7 @@
 
 import datetime
 import decimal
+import gc
 import sys
 import warnings
 
@@ -345,11 +346,13 @@ def test_no_python_runs_for_each_cell(form):
     def calls(repeats):
         table = {k: FORMS[form]([*POOLS[k][:2], None] * repeats, k) for k in POOLS}
         events = []
+        gc.disable()  # A collection would run what other tests left to finalise.
         sys.setprofile(lambda *event: events.append(event[1]))
         try:
             adapted(table)(table)
         finally:
             sys.setprofile(None)
+            gc.enable()
         return len(events)
 
     calls(1)
