@@ -41,6 +41,7 @@ TF_ONEHOT_INLINE uint32_t ToClass(Id id, int32_t ignored) {
     const uint32_t fixed = (0x400u | (id.bits & 0x3ffu)) << (exponent & 15);
     const uint32_t bad = (exponent > 15) | ((fixed & 0x3ffu) != 0);
     result = (fixed >> 10 | (0u - bad)) & (0u - ((id.bits & 0x7fffu) != 0));
+#ifndef __CUDA_ARCH__  // There, this would spill registers.
   } else if constexpr (std::is_same_v<Id, Bfloat16>) {
     const uint32_t exponent = (id.bits >> 7) - 127u;  // 0 to 30 for [1, 2^31).
     const uint32_t digits = 0x80000000u | uint32_t{id.bits} << 24;
@@ -48,11 +49,14 @@ TF_ONEHOT_INLINE uint32_t ToClass(Id id, int32_t ignored) {
         (exponent > 30) | (digits << 1 << (exponent & 31) != 0);
     result = (digits >> (~exponent & 31) | (0u - bad)) &
              (0u - ((id.bits & 0x7f80u) != 0));
+#endif
   } else {
-    const Id bounded = Max(Id{-1}, Min(id, Id{0x1p31}));
+    using Float = Arithmetic<Id>;
+    const Float x = static_cast<Float>(id);
+    const Float bounded = Max(Float{-1}, Min(x, Float{0x1p31}));
     const int32_t whole =
-        static_cast<int32_t>(bounded < Id{0x1p31} ? bounded : Id{-1});
-    result = whole | (0u - !IsNegligible(id - static_cast<Id>(whole)));
+        static_cast<int32_t>(bounded < Float{0x1p31} ? bounded : Float{-1});
+    result = whole | (0u - !IsNegligible(x - static_cast<Float>(whole)));
   }
   return result | (0u - (result == static_cast<uint32_t>(ignored)));
 }
