@@ -14,9 +14,9 @@ namespace tf_onehot {
 namespace {
 
 constexpr size_t kHugePage = 2 << 20;
-// The newest idle bytes stay ours: MADV_FREE flushes every thread's TLB, which
-// costs little only beside a write of this size or more.
-constexpr size_t kHotBytes = 32 << 20;
+// The newest idle bytes stay ours: MADV_FREE flushes every thread's TLB. That
+// took 0.15 ms on a Zen 5, which is under a tenth of a write of this size.
+constexpr size_t kHotBytes = 128 << 20;
 // An idle buffer may be this many times as large as the request that it serves.
 constexpr size_t kMaxSlack = 2;
 

@@ -58,11 +58,11 @@ void CheckTheTightestBufferServes() {
 }
 
 void CheckAllButTheNewestBytesAreOfferedBack() {
-  cache.SetLimit(100 * kMb);
+  cache.SetLimit(400 * kMb);
   for (size_t round = 1; round <= 2; ++round) {
-    void* const buffers[] = {cache.Take(20 * kMb), cache.Take(24 * kMb)};
+    void* const buffers[] = {cache.Take(80 * kMb), cache.Take(96 * kMb)};
     for (void* data : buffers) cache.Return(data);
-    REQUIRE(offered == round * 20 * kMb, "the older one, after each use");
+    REQUIRE(offered == round * 80 * kMb, "the older one, after each use");
   }
   cache.Release();
 }
