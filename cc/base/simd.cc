@@ -241,6 +241,42 @@ constexpr Simd kAvx2 = {
     Stream,
     [] { _mm_sfence(); },
 };
+
+// One permute makes a whole line: on a Zen 5, a third less time while the
+// output fits in a cache. Without VBMI, wider vectors gained nothing.
+template <Stores kStores>
+__attribute__((target("avx512bw,avx512vbmi"))) void ShuffleLines(
+    const uint8_t* keys, const Step* steps, int num_steps, int periods,
+    int period_keys, const Paint& paint, char* out) {
+  const int64_t bytes = int64_t{periods} * num_steps * kStepBytes;
+  const Value ons[] = {paint.on, paint.on, paint.on, paint.on};
+  const Value offs[] = {paint.off, paint.off, paint.off, paint.off};
+  const __m512i on = _mm512_loadu_si512(ons), off = _mm512_loadu_si512(offs);
+  for (int i = 0; i < num_steps; ++i) {
+    const __m512i source = _mm512_loadu_si512(steps[i].line_source);
+    const __m512i key = _mm512_loadu_si512(steps[i].key);
+    const uint8_t* from = keys + steps[i].line_first_key;
+    char* to = out + i * kStepBytes;
+    for (int n = periods; n > 0;
+         --n, from += period_keys, to += num_steps * kStepBytes) {
+      if (kStores == Stores::kPrefetch) Prefetch(to, bytes);
+      // With a full mask, as GCC 12 warns falsely of the unmasked form.
+      const __m512i spread = _mm512_maskz_permutexvar_epi8(
+          ~__mmask64{0}, source, _mm512_loadu_si512(from));
+      const __mmask64 hot = _mm512_cmpeq_epi8_mask(spread, key);
+      _mm512_storeu_si512(to, _mm512_mask_blend_epi8(hot, off, on));
+    }
+  }
+}
+
+// The other loops wait for their stores, which are no faster when wider.
+constexpr Simd kAvx512 = [] {
+  Simd simd = kAvx2;
+  simd.name = "avx512";
+  simd.shuffle = ShuffleLines<Stores::kPlain>;
+  simd.shuffle_and_prefetch = ShuffleLines<Stores::kPrefetch>;
+  return simd;
+}();
 #endif  // __x86_64__
 
 #ifdef __aarch64__
@@ -281,16 +317,21 @@ constexpr Simd kPortable = {
 
 }  // namespace
 
-const Simd& PortableSimd() { return kPortable; }
-
-const Simd& BestSimd() {
+std::vector<const Simd*> SupportedSimd() {
+  std::vector<const Simd*> sets = {&kPortable};
 #ifdef __x86_64__
-  if (__builtin_cpu_supports("avx2")) return kAvx2;
+  if (__builtin_cpu_supports("avx2")) sets.push_back(&kAvx2);
+  if (__builtin_cpu_supports("avx512vbmi")) sets.push_back(&kAvx512);
 #endif
 #ifdef __aarch64__
-  return kNeon;
+  sets.push_back(&kNeon);
 #endif
-  return kPortable;
+  return sets;
+}
+
+const Simd& BestSimd() {
+  static const Simd* const best = SupportedSimd().back();
+  return *best;
 }
 
 }  // namespace tf_onehot::cpu

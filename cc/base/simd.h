@@ -3,14 +3,15 @@
 #define TF_ONEHOT_CC_BASE_SIMD_H_
 
 #include <cstdint>
+#include <vector>
 
 #include "cc/base/ids.h"
 #include "cc/base/types.h"
 
 namespace tf_onehot::cpu {
 
-// A key is a class narrowed to a byte. Loops may read this many bytes past the
-// last key, and ignore them.
+// A key is a class narrowed to a byte. `compare` may read this many bytes past
+// the last key, and a shuffle `kStepBytes`. They ignore them.
 constexpr int kVectorBytes = 32;
 constexpr uint8_t kNoKey = 255;
 
@@ -27,6 +28,9 @@ struct alignas(kVectorBytes) Step {
   uint8_t source[kStepBytes];
   uint8_t key[kStepBytes];
   int32_t first_key[kStepBytes / kWindow];
+  // The same keys, as `keys[line_first_key + line_source[b]]`, out of 64.
+  int32_t line_first_key;
+  uint8_t line_source[kStepBytes];
 };
 
 struct Simd {
@@ -66,7 +70,8 @@ struct Simd {
   void (*fence)();
 };
 
-const Simd& PortableSimd();
+// What this processor can run, from the portable set to the best.
+std::vector<const Simd*> SupportedSimd();
 const Simd& BestSimd();
 
 }  // namespace tf_onehot::cpu

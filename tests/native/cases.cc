@@ -287,6 +287,10 @@ void CheckCases(Runner& runner, const char* name, int stride) {
 
   std::vector<int64_t> mostly_empty(20000);
   mostly_empty[7] = mostly_empty[19000] = 3;
+  // Its first two columns share a cache line, and have ids 64 apart.
+  std::vector<int64_t> far_apart(66);
+  far_apart[0] = far_apart[64] = 16;
+  far_apart[65] = 64;
   const std::vector<std::vector<int64_t>> tables = {
       {1},
       {2, 3},
@@ -298,6 +302,7 @@ void CheckCases(Runner& runner, const char* name, int stride) {
       {9000, 1, 9001},
       std::vector<int64_t>(300, 1),
       std::vector<int64_t>(64, 2),
+      far_apart,
       mostly_empty};
   for (int type = 0; type < kValueTypes; ++type) {
     for (const auto& depths : tables) {

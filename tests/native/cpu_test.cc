@@ -125,13 +125,15 @@ int main(int argc, char** argv) {
     test::CheckChars(by_trial, 16, 150, 2700);
   const int stride = std::stoi(argument);
   for (int way = 0; way < cpu::kNumStores; ++way) {
-    test::CpuRunner best(cpu::BestSimd(), cpu::Stores(way)),
-        portable(cpu::PortableSimd(), cpu::Stores(way));
-    const std::string suffix = ", stores " + std::to_string(way);
+    test::CpuRunner best(cpu::BestSimd(), cpu::Stores(way));
     test::CheckChars(best);
-    test::CheckCases(best, (cpu::BestSimd().name + suffix).c_str(), stride);
-    // The portable loops differ little between the ways.
-    test::CheckCases(portable, ("portable" + suffix).c_str(),
-                     way == 0 ? stride : std::max(7, stride));
+    for (const cpu::Simd* simd : cpu::SupportedSimd()) {
+      test::CpuRunner runner(*simd, cpu::Stores(way));
+      const std::string name = simd->name + (", stores " + std::to_string(way));
+      // The lesser sets share most of their code between the ways.
+      const bool in_full = way == 0 || simd == &cpu::BestSimd();
+      test::CheckCases(runner, name.c_str(),
+                       in_full ? stride : std::max(7, stride));
+    }
   }
 }

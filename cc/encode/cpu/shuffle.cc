@@ -18,6 +18,21 @@ constexpr int kDenseBytesPerId = 128;
 // With fewer bytes for each id, no memset is fast enough to pay for the pokes.
 constexpr int kClearedBytesPerId = 32;
 
+// Merges a step's windows into one, unless they lie too far apart.
+bool JoinWindows(Step& step) {
+  step.line_first_key =
+      *std::min_element(std::begin(step.first_key), std::end(step.first_key));
+  int widest = 0;
+  for (int at = 0; at < kStepBytes; at += kWindow) {
+    const int shift = step.first_key[at / kWindow] - step.line_first_key;
+    for (int b = at; b < at + kWindow; ++b) {
+      step.line_source[b] = shift + step.source[b];
+      widest = std::max(widest, shift + step.source[b]);
+    }
+  }
+  return widest < kStepBytes;
+}
+
 // Returns no steps if some window needs too many keys, or too large a one.
 std::vector<Step> Plan(int period_bytes, int size, int64_t block_ids,
                        int64_t block_elements,
@@ -47,6 +62,7 @@ std::vector<Step> Plan(int period_bytes, int size, int64_t block_ids,
       memset(step.key + at + lane * size, cls, size);
     }
   }
+  if (!std::all_of(steps.begin(), steps.end(), JoinWindows)) return {};
   return steps;
 }
 
@@ -88,7 +104,7 @@ int64_t ShuffleBlocks(const Canvas& canvas, const Ids& ids, int64_t block_ids,
   }
   ParallelFor(canvas.machine.threads, CeilDiv(periods, per_tile),
               per_tile * period_bytes, [&](int64_t first, int64_t last) {
-                alignas(64) uint8_t keys[kTileBytes + kVectorBytes];
+                alignas(64) uint8_t keys[kTileBytes + kStepBytes];
                 for (int64_t tile = first; tile < last; ++tile) {
                   const int64_t period = tile * per_tile;
                   const int n = std::min<int64_t>(per_tile, periods - period);
