@@ -10,7 +10,18 @@ import tf_onehot
 
 from . import peers
 from .cases import CASES, Case
-from .timing import LARGE, MB, Call, check_same, floor, geometric_mean, print_table, race, report
+from .timing import (
+    LARGE,
+    MB,
+    Call,
+    check_same,
+    finish_trials,
+    floor,
+    geometric_mean,
+    print_table,
+    race,
+    report,
+)
 
 Times = dict[str, dict[str, float]]
 
@@ -38,6 +49,7 @@ def _measure(case: Case) -> dict[str, float]:
         **{name: make(case) for name, make in peers.INSTALLED.items()},
     }
     check_same(calls, peers.with_numpy(case)())
+    finish_trials(calls[OURS])
     return race({**calls, FLOOR: floor(case.bytes)})
 
 

@@ -18,7 +18,7 @@ import tf_onehot
 
 from .cases import CASES, Case
 from .headline import bind
-from .timing import Call, check_same, geometric_mean, print_table, race
+from .timing import Call, check_same, finish_trials, geometric_mean, print_table, race
 
 _WARM_MALLOC = {
     "MALLOC_MMAP_MAX_": "0",
@@ -35,6 +35,7 @@ def _gains(make: Callable[[_Encoder, Case], Call]) -> list[float]:
     for case in CASES:
         calls = {name: make(encode, case) for name, encode in _ENCODERS.items()}
         check_same({"ours": calls["ours"]}, calls["stock"]())
+        finish_trials(calls["ours"])
         times = race(calls, rounds=7)
         gains.append(times["stock"] / times["ours"])
     return gains

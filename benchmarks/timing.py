@@ -19,7 +19,15 @@ THREADS = len(os.sched_getaffinity(0))
 
 # Long enough for the last contender's threads to stop spinning.
 _SETTLE_SECONDS = 0.01
+# Until then, most calls try a way to store the result.
+_TRIAL_CALLS = 22
 _helpers = ThreadPoolExecutor(THREADS)
+
+
+def finish_trials(call: Call) -> None:
+    """Calls one of our encoders until it has found how best to store its result."""
+    for _ in range(_TRIAL_CALLS):
+        call()
 
 
 def race(calls: Mapping[str, Call], rounds: int = 15, burst: float = 0.02) -> dict[str, float]:
