@@ -10,7 +10,7 @@ import tensorflow as tf
 
 import tf_onehot
 
-from .timing import MB, Call, print_table, race, report
+from .timing import MB, Call, finish_trials, print_table, race, report
 
 
 def _status(field: str) -> float:
@@ -33,6 +33,7 @@ def _measure(name: str, call: Call) -> tuple[str, float, float, float, float]:
     size = result.shape.num_elements() * result.dtype.size / MB
     del result
     growth = peak_growth(call)
+    finish_trials(call)
     microseconds = race({name: call}, rounds=3)[name]
     return name, size, growth, microseconds / 1000, size * 1000 / microseconds
 
