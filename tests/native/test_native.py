@@ -48,7 +48,9 @@ def make(*arguments, **options):
 )
 def test_loops_match_the_reference(program, argument):
     make(f"build/native/{program}")
-    assert "match the reference" in shell(ROOT / "build/native" / program, argument)
+    # Every case under the thread sanitizer outlasts the usual limit.
+    output = shell(ROOT / "build/native" / program, argument, timeout=3600)
+    assert "match the reference" in output
 
 
 @pytest.mark.parametrize("build", ["plain", "address", "thread"])
