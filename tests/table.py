@@ -13,6 +13,7 @@ import tensorflow as tf
 from tf_onehot import multi_hot, one_hot, one_hot_chars, one_hot_columns
 from tf_onehot._ops.class_sums import class_sums
 from tf_onehot._ops.cross_entropy import cross_entropy
+from tf_onehot._ops.extremes import extremes
 from tf_onehot._ops.product import columns_product
 
 IDS = np.array([[0, 2], [-1, 1], [2, 2], [7, 0]], np.int32)
@@ -108,6 +109,7 @@ CASES = {
     "class sums' gradient": Case(
         "ClassSumsGradient", lambda x: loss(class_sums, x, True), is_portable=False
     ),
+    "extremes": Case("Extremes", lambda x: loss(extremes, x), onnx_takes_no_ids=False),
     "strings": Case(
         "OneHotChars", lambda x: one_hot_chars(tf.as_string(x), "-12", length=2), is_portable=False
     ),

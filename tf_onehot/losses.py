@@ -8,7 +8,8 @@ import keras
 import tensorflow as tf
 
 from ._args.arguments import as_int
-from ._args.labels import as_class_weight, as_smoothing, check_one_weight_each
+from ._args.labels import as_class_weight, as_smoothing
+from ._args.sample_weights import one_weight_each, spread
 from ._ops.losses import crossentropy, dice, mask_of, position_weights, with_mask
 from ._runtime.dispatch import name_scope
 from ._runtime.tf_private import skip_autograph
@@ -101,9 +102,23 @@ class _IdLoss(keras.losses.Loss):
         self.ignore_class = _as_ignore_class(ignore_class)
         self.axis = as_int(axis, "axis")
 
+    def _losses(self, y_true: Any, y_pred: Any, sample_weight: Any) -> tf.Tensor:
+        raise NotImplementedError
+
+    @skip_autograph
+    def call(self, y_true: Any, y_pred: Any) -> tf.Tensor:
+        return self._losses(y_true, y_pred, None)
+
+    def _call(self, y_true: Any, y_pred: Any, sample_weight: Any) -> tf.Tensor:
+        """`call`, told which positions count, unless a subclass has one of its own."""
+        if type(self).call is not _IdLoss.call:
+            return self.call(y_true, y_pred)
+        return self._losses(y_true, y_pred, sample_weight)
+
     def _reduce(self, losses: tf.Tensor, mask: tf.Tensor | None, sample_weight: Any) -> tf.Tensor:
         reduce = _Reduction(self.name, self.reduction, losses.dtype.name)
-        reduced = reduce(0.0, with_mask(losses, mask), sample_weight)
+        weights = None if sample_weight is None else spread(sample_weight, losses, self.axis)
+        reduced = reduce(0.0, with_mask(losses, mask), weights)
         # Keras would give an empty batch no loss at all.
         is_left = reduced.shape.rank != 0 and self.reduction not in (None, "none")
         return tf.reduce_sum(reduced) if is_left else reduced
@@ -123,7 +138,8 @@ class SparseCategoricalCrossentropy(_IdLoss):
 
     Args:
         from_logits: Whether `y_pred` holds logits rather than probabilities. The logits behind
-            a softmax activation are used in any case.
+            a softmax along `axis` are used in any case. A probability outside [0, 1] is an
+            error, or under XLA a loss of NaN.
         ignore_class: A label that adds nothing to the loss, its divisor or its gradient. Any
             other that names no class is an error, or under XLA a loss of NaN.
         reduction: As for Keras's losses.
@@ -151,16 +167,18 @@ class SparseCategoricalCrossentropy(_IdLoss):
         self.label_smoothing = as_smoothing(label_smoothing)
         self.class_weight = as_class_weight(class_weight, self.ignore_class)
 
-    @skip_autograph
-    def call(self, y_true: Any, y_pred: Any) -> tf.Tensor:
-        options = self.axis, self.label_smoothing, self.class_weight, tf.as_dtype(self.dtype)
-        return crossentropy(y_true, y_pred, self.from_logits, self.ignore_class, *options)
+    def _losses(self, y_true: Any, y_pred: Any, sample_weight: Any) -> tf.Tensor:
+        options = self.from_logits, self.ignore_class, self.axis, self.label_smoothing
+        dtype = tf.as_dtype(self.dtype)
+        return crossentropy(y_true, y_pred, *options, self.class_weight, dtype, sample_weight)
 
     @skip_autograph
     def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> tf.Tensor:
         with name_scope("sparse_categorical_crossentropy"):
-            losses = self.call(y_true, y_pred)
-            masks = [tf.cast(x, tf.bool) for x in map(mask_of, (y_pred, losses)) if x is not None]
+            losses = self._call(y_true, y_pred, sample_weight)
+            masks = [] if (own := mask_of(losses)) is None else [own]
+            if (given := mask_of(y_pred)) is not None:
+                masks.append(tf.cast(spread(given, losses, self.axis, "mask"), tf.bool))
             mask = functools.reduce(tf.logical_and, masks) if masks else None
             loss = self._reduce(losses, mask, sample_weight)
             if self.class_weight and self.reduction == "mean_with_sample_weight":
@@ -195,7 +213,8 @@ class SparseDice(_IdLoss):
     0.0
 
     Args:
-        from_logits: Whether `y_pred` holds logits, to take the softmax of.
+        from_logits: Whether `y_pred` holds logits, to take the softmax of. Otherwise a value
+            outside [0, 1] is an error, or under XLA a loss of NaN.
         ignore_class: A label whose positions are in none of the sums. A sample with no others
             is left out of the mean. Any other label that names no class is an error, or under
             XLA a loss of NaN.
@@ -216,14 +235,13 @@ class SparseDice(_IdLoss):
     ) -> None:
         super().__init__(from_logits, ignore_class, reduction, axis, name, dtype)
 
-    @skip_autograph
-    def call(self, y_true: Any, y_pred: Any) -> tf.Tensor:
-        options = self.ignore_class, self.axis, tf.as_dtype(self.dtype)
-        return dice(y_true, y_pred, self.from_logits, *options)
+    def _losses(self, y_true: Any, y_pred: Any, sample_weight: Any) -> tf.Tensor:
+        options = self.from_logits, self.ignore_class, self.axis, tf.as_dtype(self.dtype)
+        return dice(y_true, y_pred, *options, sample_weight)
 
     @skip_autograph
     def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> tf.Tensor:
-        check_one_weight_each(sample_weight)
         with name_scope("sparse_dice"):
-            losses = self.call(y_true, y_pred)
+            sample_weight = one_weight_each(sample_weight)
+            losses = self._call(y_true, y_pred, sample_weight)
             return tf.cast(self._reduce(losses, mask_of(losses), sample_weight), self.dtype)

@@ -81,6 +81,12 @@ class Fuser {
     }
     if (!status_.ok() || absl::c_any_of(added_, OutlivesItsLoop))
       return status_;
+    for (Node* node : nodes) {
+      // The result for which it would want room may no longer be written.
+      if (node->type_string() != "TfOnehot>GroupByRow") continue;
+      node->ClearAttr("row_bytes");
+      node->AddAttr("row_bytes", 0);
+    }
     for (const auto& [old, replacement] : moves_) {
       const auto& out = old.node->out_edges();
       for (const Edge* edge :

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <new>
 #include <numeric>
+#include <utility>
 #include <vector>
 
 namespace tf_onehot::cpu {
@@ -107,6 +108,28 @@ RowOrder GroupByRow(const Threads& threads, const Coordinates& coordinates,
     std::partial_sum(splits, splits + c.rows + 1, splits);
     for (int64_t i = c.count - 1; i >= 0; --i) order[--splits[RowOf(c, i)]] = i;
   }
+  return found;
+}
+
+RowOrder GroupByFilledRow(const Threads& threads,
+                          const Coordinates& coordinates, int64_t* splits,
+                          int64_t* order) {
+  const Coordinates c = coordinates;
+  const RowOrder found = Inspect(threads, c);
+  if (found == RowOrder::kOutside) return found;
+  std::iota(order, order + c.count, 0);
+  if (found == RowOrder::kMixed) {
+    int64_t* const rows = splits;  // Not yet in use.
+    for (int64_t i = 0; i < c.count; ++i) rows[i] = RowOf(c, i);
+    std::stable_sort(order, order + c.count,
+                     [=](int64_t a, int64_t b) { return rows[a] < rows[b]; });
+  }
+  int64_t filled = 0;
+  for (int64_t i = 0, previous = -1; i < c.count; ++i) {
+    const int64_t row = RowOf(c, order[i]);
+    if (std::exchange(previous, row) != row) splits[filled++] = i;
+  }
+  std::fill(splits + filled, splits + c.count + 1, c.count);
   return found;
 }
 

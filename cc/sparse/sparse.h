@@ -25,6 +25,12 @@ enum class RowOrder { kGrouped, kMixed, kOutside };
 RowOrder GroupByRow(const Threads& threads, const Coordinates& coordinates,
                     int64_t* splits, int64_t* order);
 
+// The same with `count + 1` bounds, in memory that does not depend on `rows`:
+// the rows that have values come first, and empty ones fill up the rest.
+RowOrder GroupByFilledRow(const Threads& threads,
+                          const Coordinates& coordinates, int64_t* splits,
+                          int64_t* order);
+
 // The distinct classes of each bag, in order, and how often each occurs. The
 // steps are apart because the first finds the size of the second's outputs.
 class BagCounts {

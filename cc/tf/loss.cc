@@ -1,6 +1,7 @@
 // The ops of the losses. cc/loss/ says what they compute.
 #include "cc/loss/class_sums.h"
 #include "cc/loss/cross_entropy.h"
+#include "cc/loss/extremes.h"
 #include "cc/tf/arguments.h"
 #include "cc/tf/context.h"
 #include "tensorflow/core/framework/common_shape_fns.h"
@@ -231,6 +232,40 @@ class ClassSumsOp : public LossOp {
   }
 };
 
+REGISTER_OP("TfOnehot>Extremes")
+    .TF_ONEHOT_LABELLED.Output("extremes: S")
+    .SetShapeFn([](InferenceContext* context) {
+      context->set_output(0, context->Vector(2));
+      return absl::OkStatus();
+    })
+    .Doc(R"doc(
+How far probabilities stray from [0, 1]. The arguments are `CrossEntropy`'s.
+
+predictions: Probabilities. Those of ignored positions do not count.
+extremes: The least of them and 0, then the greatest of them and 1.
+)doc");
+
+class ExtremesOp : public LossOp {
+  using LossOp::LossOp;
+
+  absl::Status Use(OpKernelContext* context,
+                   const cpu::Labelled& job) override {
+    Tensor* output;
+    TF_RETURN_IF_ERROR(AllocateOutput(context, false, {2}, &output));
+    const auto [low, high] =
+        job.inner == 0 ? cpu::Range{} : cpu::Extremes(MachineOf(context), job);
+    if (output->dtype() == tf::DT_DOUBLE) {
+      output->vec<double>().setValues({low, high});
+    } else {
+      output->vec<float>().setValues(
+          {static_cast<float>(low), static_cast<float>(high)});
+    }
+    return absl::OkStatus();
+  }
+};
+
+REGISTER_KERNEL_BUILDER(Name("TfOnehot>Extremes").Device(tf::DEVICE_CPU),
+                        ExtremesOp);
 REGISTER_KERNEL_BUILDER(Name("TfOnehot>CrossEntropy").Device(tf::DEVICE_CPU),
                         CrossEntropyOp<false>);
 REGISTER_KERNEL_BUILDER(

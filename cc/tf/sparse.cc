@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "cc/base/memory_limit.h"
 #include "cc/tf/arguments.h"
 #include "cc/tf/context.h"
 #include "tensorflow/core/framework/shape_inference.h"
@@ -22,6 +23,12 @@ int64_t* Int64s(Tensor* tensor) { return tensor->flat<int64_t>().data(); }
 // The values of a sparse tensor, as bags. `order` is the stable order that
 // brings each row together, `grouped` the ids in that order, and `row_splits`
 // the rows' bounds. Unless `inside`, those three mean nothing.
+//
+// With `compact`, if there are more rows than values, there is a bag for each
+// value instead: the rows that have values, and then empty ones.
+//
+// The bounds can take gigabytes. So the op first refuses rows for which no
+// result of `row_bytes` each could follow.
 REGISTER_OP("TfOnehot>GroupByRow")
     .Input("coordinates: int64")
     .Input("dense_shape: int64")
@@ -30,6 +37,8 @@ REGISTER_OP("TfOnehot>GroupByRow")
     .Output("row_splits: int64")
     .Output("order: int64")
     .Output("inside: bool")
+    .Attr("compact: bool = false")
+    .Attr("row_bytes: int = 0")
     .Attr("TI: {" TF_ONEHOT_REALS "}")
     .SetShapeFn([](InferenceContext* c) {
       for (int i = 0; i < 3; ++i) c->set_output(i, c->Vector(c->UnknownDim()));
@@ -39,7 +48,10 @@ REGISTER_OP("TfOnehot>GroupByRow")
 
 class GroupByRowOp : public Kernel {
  public:
-  using Kernel::Kernel;
+  explicit GroupByRowOp(OpKernelConstruction* context) : Kernel(context) {
+    OP_REQUIRES_OK(context, context->GetAttr("compact", &compact_));
+    OP_REQUIRES_OK(context, context->GetAttr("row_bytes", &row_bytes_));
+  }
 
   void Run(OpKernelContext* context) override {
     const Tensor &coordinates = context->input(0), &shape = context->input(1),
@@ -60,20 +72,27 @@ class GroupByRowOp : public Kernel {
         tf::TensorShape::BuildTensorShape(
             absl::MakeConstSpan(sizes, std::max<int64_t>(rank - 1, 0)), &lead));
     const int64_t rows = lead.num_elements();
+    OP_REQUIRES(
+        context, FitsInMemory(static_cast<double>(rows) * row_bytes_),
+        absl::ResourceExhaustedError(absl::StrCat(
+            "Out of memory for a result of ", rows, " rows of ", row_bytes_,
+            " bytes: use smaller batches, or `sparse=True`")));
+    const int64_t bags = compact_ ? std::min(rows, count) : rows;
 
     Tensor *splits, *order, *inside, *grouped;
     OP_REQUIRES_OK(context, AllocateOutput(context, false,
-                                           {std::min(rows, INT64_MAX - 1) + 1},
+                                           {std::min(bags, INT64_MAX - 1) + 1},
                                            &splits, 1));
     OP_REQUIRES_OK(context, AllocateOutput(context, false, {count}, &order, 2));
     OP_REQUIRES_OK(context, AllocateOutput(context, false, {}, &inside, 3));
-    const cpu::RowOrder found = cpu::GroupByRow(
-        MachineOf(context).threads,
-        {coordinates.flat<int64_t>().data(), count, rank, sizes, rows},
-        Int64s(splits), Int64s(order));
+    const auto group = bags < rows ? cpu::GroupByFilledRow : cpu::GroupByRow;
+    const cpu::RowOrder found =
+        group(MachineOf(context).threads,
+              {coordinates.flat<int64_t>().data(), count, rank, sizes, rows},
+              Int64s(splits), Int64s(order));
     inside->scalar<bool>()() = found != cpu::RowOrder::kOutside;
     if (found == cpu::RowOrder::kOutside) {
-      std::fill_n(Int64s(splits), rows + 1, 0);
+      std::fill_n(Int64s(splits), bags + 1, 0);
       std::fill_n(Int64s(order), count, 0);
     }
     if (found != cpu::RowOrder::kMixed) return context->set_output(0, indices);
@@ -86,6 +105,10 @@ class GroupByRowOp : public Kernel {
                      [from](int64_t i) { return from[i]; });
     });
   }
+
+ private:
+  bool compact_;
+  int64_t row_bytes_;
 };
 
 // The entries of a sparse `MultiHot`, in order: each one's row and class, and

@@ -1,7 +1,5 @@
 """What counts as an id: the same for every encoder."""
 
-import warnings
-
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -189,7 +187,26 @@ def test_rows_as_users_hold_them_equal_clean_input(kind):
     ids, clean = ROWS_AS_USERS_HOLD_THEM[kind], [[1, -1], [0, 2]]
     assert_same(tf.function(lambda: one_hot(ids, 3))(), reference.one_hot(clean, 3))
     assert_same(multi_hot(ids, 3), reference.multi_hot(clean, 3))
+    if not isinstance(ids, pd.DataFrame):  # Two arrays of two might be columns.
+        ids, clean = [*ids, ids[0]], [*clean, clean[0]]
     assert_same(layers.OneHotColumns([2, 3])(ids), reference.one_hot_columns(clean, [2, 3]))
+
+
+@pytest.mark.parametrize("rows", [2, 3])
+@pytest.mark.parametrize("form", [tf.constant, np.array, pd.Series, tf.Variable], ids=name_of)
+@pytest.mark.parametrize(
+    "encode",
+    [
+        lambda x: one_hot_columns(x, [2, 3]),
+        layers.OneHotColumns([2, 3]),
+        layers.OneHotDense([2, 3], 1),
+    ],
+)
+def test_a_list_of_columns_is_never_read_as_rows(encode, form, rows):
+    columns = [form([1, 0, 1][:rows]), form([2, 1, 0][:rows])]
+    for call in (lambda: encode(columns), tf.function(lambda: encode(tuple(columns)))):
+        with pytest.raises(TypeError, match=r"stack columns with `tf.stack\(indices, axis=-1"):
+            call()
 
 
 def test_weights_beside_a_tensor_keep_their_values_and_gradient():
@@ -210,23 +227,25 @@ TABLE = pd.DataFrame({"plain": [9, 0, 0], "grade": FROM_ONE})
     [
         lambda n, **k: one_hot(FROM_ONE, n, **k),
         lambda n, **k: one_hot(FROM_ONE.array, tf.constant(n), **k),
+        lambda n, **k: one_hot([FROM_ONE, FROM_ONE], n, **k),
         lambda n, **k: multi_hot(TABLE, n, **k),
         lambda n, **k: one_hot_columns(TABLE, [1, n], **k),
         lambda n, **k: layers.CategoryEncoding(n, "one_hot", **k)(FROM_ONE),
         lambda n, **k: layers.OneHotColumns([1, n], **k)(TABLE),
     ],
 )
-def test_a_category_out_of_range_gets_a_warning_that_names_the_codes(encode):
-    with pytest.warns(
-        UserWarning, match=r"category 3 lights nothing at depth 3.*\.cat\.codes"
-    ) as seen:
+def test_a_category_out_of_range_gets_an_error_that_names_the_codes(encode):
+    with pytest.raises(ValueError, match=r"must be in \[0, 3\), got 3.*\.cat\.codes"):
         encode(3)
-    assert seen.pop(UserWarning).filename == __file__
-    with warnings.catch_warnings():
-        warnings.simplefilter("error", UserWarning)
-        encode(4), encode(3, ignore_index=3)
+    encode(4), encode(3, ignore_index=3)
 
 
-@pytest.mark.filterwarnings("ignore:.*cat.codes")
+def test_so_does_one_beyond_a_depth_that_shows_only_at_run_time():
+    traced = tf.function(lambda depth: one_hot(FROM_ONE, depth))
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"\.cat\.codes"):
+        traced(tf.constant(3))
+    assert_same(traced(tf.constant(4)), reference.one_hot([1, 2, 3], 4))
+
+
 def test_categories_are_read_by_value():
-    assert_same(one_hot(FROM_ONE, 3), reference.one_hot([1, 2, 3], 3))
+    assert_same(one_hot(FROM_ONE, 4), reference.one_hot([1, 2, 3], 4))

@@ -106,20 +106,6 @@ def test_an_integer_input_truncates_fractions_and_a_float_one_does_not():
     assert model_of(OneHot(2), [], "float32")(ids).numpy().tolist() == [[0, 0]]
 
 
-def test_a_subclassed_model_rounds_float_ids_unless_autocast_is_off(compute_dtype):
-    class Outer(keras.Model):
-        def __init__(self, **options):
-            super().__init__(**options)
-            self.inner = model_of(OneHot(DEPTH), [], "int32")
-
-        def call(self, ids):
-            return keras.ops.argmax(self.inner(ids), axis=-1)
-
-    ids = np.float32([2049])
-    assert Outer()(ids) == [2049 if compute_dtype == tf.float32 else 2048]
-    assert Outer(autocast=False)(ids) == Outer()(ids.astype("int32")) == [2049]
-
-
 def test_concatenate_needs_an_integer_dtype(compute_dtype):
     def model(**options):
         columns = [keras.Input([1]) for _ in range(2)]

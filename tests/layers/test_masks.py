@@ -46,9 +46,19 @@ def test_padding_changes_an_lstm_only_without_the_mask(name, mask, tmp_path):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_there_is_no_mask_by_default(name):
+def test_there_is_no_mask_by_default_if_the_padding_is_fixed(name):
     make, dtype, _, padded = CASES[name]
-    assert not make().supports_masking and mask_of(make()(tf.constant(padded, dtype))) is None
+    layer = make(length=4) if dtype == "string" else make()
+    assert not layer.supports_masking and mask_of(layer(tf.constant(padded, dtype))) is None
+
+
+def test_by_default_a_read_does_not_depend_on_the_longest_in_its_batch():
+    reads = keras.Input((), dtype="string")
+    model = keras.Model(
+        reads, keras.layers.GRU(4, bias_initializer="ones")(OneHotChars("ACGT")(reads))
+    )
+    alone, beside = (model.predict_on_batch(tf.constant(x))[0] for x in (["GA"], ["GA", "C" * 9]))
+    np.testing.assert_allclose(alone, beside, atol=1e-6)
 
 
 def test_the_mask_holds_under_xla():

@@ -8,6 +8,7 @@ import warnings
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pytest
 import tensorflow as tf
@@ -52,6 +53,7 @@ FORMS = {
     "floats": lambda x, kind: np.array(x, float) if kind == "number" else x,
     "empty strings": lambda x, kind: ["" if v is None else v for v in x],
     "pyarrow": lambda x, kind: pa.array(x, ARROW[kind]),
+    "polars": lambda x, kind: pl.Series(x),
     "one-column frame": lambda x, kind: pd.DataFrame({0: pd.array(x, NULLABLE[kind])}),
 }
 
@@ -66,7 +68,7 @@ def tables(draw, kinds, gaps):
 def in_any_form(data, table):
     forms = st.sampled_from(list(FORMS))
     columns = {kind: FORMS[data.draw(forms)](values, kind) for kind, values in table.items()}
-    no_series = np.ma.MaskedArray | pa.Array | pd.DataFrame
+    no_series = np.ma.MaskedArray | pa.Array | pd.DataFrame | pl.Series
     if data.draw(st.booleans()) or any(isinstance(x, no_series) for x in columns.values()):
         return columns
     typed = {k: x if hasattr(x, "dtype") else np.array(x, object) for k, x in columns.items()}
@@ -233,6 +235,27 @@ def test_every_mode_and_strict(mode):
             run(mode, encode, ["a", s], [1.0, n])
 
 
+@pytest.mark.parametrize("gap", [[], [None]])
+@pytest.mark.parametrize("dtype", [pl.Int64, pl.UInt64, pl.Int128])
+def test_polars_integers_stay_exact(dtype, gap):
+    table = adapted({"x": pl.Series([2**53, 2**53 + 1, *gap], dtype=dtype)})
+    assert table.categories == {"x": [2**53, 2**53 + 1]}
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        pd.Series([2**53, 2**53 + 1, None]),
+        pd.Series([2**53, 2**53 + 1, None]).astype("category"),
+        [1, float(2**53 + 1)],
+        np.float32([2**24 + 1]),
+    ],
+)
+def test_adapt_learns_nothing_from_floats_that_may_have_been_rounded(column):
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"'x' must hold exact.*Int64"):
+        adapted({"x": column})
+
+
 def test_a_column_with_no_values_matches_any_kind():
     layer = adapted({"s": ["a"], "n": [1], "none": [None]}, strict=True)
     gaps = pd.DataFrame({"s": [np.nan], "n": pd.array([None], "string"), "none": [np.nan]})
@@ -278,6 +301,10 @@ TWICE = pd.DataFrame([["a", 1, 2]], columns=["s", "n", "n"])
         ({"x": [datetime.date(2013, 1, 1)]}, TypeError, "column 'x' .* got datetime.date"),
         ({"x": pd.to_datetime(["2013"])}, TypeError, "column 'x' .* got .*datetime64"),
         ({"x": np.array([1], "m8[s]")}, TypeError, "column 'x' .* got .*timedelta64"),
+        ({"x": ["a", 1]}, TypeError, r'Make it all text, as with `astype\("string"\)`'),
+        ({"x": ["a"] * 2**16 + [1]}, TypeError, "got both. Make it all text"),
+        ({"x": pd.to_datetime(["2013"])}, TypeError, r"Take a part .* `\.dt\.dayofweek`"),
+        ({"x": pd.period_range("2013", periods=1)}, TypeError, "Take a part of each time"),
         ({"x": [1j]}, TypeError, "column 'x' .* got 1j"),
         (pd.DataFrame({"x": [[1], [2, 3]]}), TypeError, r"column 'x' .* got \[1\]"),
         ({"x": [[1, 2]]}, ValueError, "column 'x' must have one value in each row"),

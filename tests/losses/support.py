@@ -59,7 +59,7 @@ def differentiate(mode, loss, *args):
     """The value and the gradient, from one run each of an op and its gradient's, or of neither."""
     with tf.device("CPU"), counting() as ran:
         results = run(mode, with_gradient(loss), *args)
-    ran.pop("FirstBadId", None)
+    ran = {op: runs for op, runs in ran.items() if op not in ("FirstBadId", "Extremes")}
     assert list(ran.values()) == ([] if mode in ("xla", "stock") else [1, 1])
     return [x.numpy() for x in results]
 

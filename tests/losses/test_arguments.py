@@ -48,7 +48,7 @@ def test_a_bad_label_raises_or_under_xla_gives_nan(loss, bad):
         with pytest.raises(tf.errors.InvalidArgumentError, match=r"`y_true` must be whole.*1 2"):
             run(mode, loss(True, 255), labels, X)
     for from_logits in (True, False):
-        result = run("xla", loss(from_logits, 255, None), labels, np.abs(X)).numpy()
+        result = run("xla", loss(from_logits, 255, None), labels, np.abs(np.tanh(X))).numpy()
         assert np.isnan(result).sum() == 1 and np.isnan(result.ravel()[-1])
 
 
@@ -183,3 +183,23 @@ def test_the_op_gives_nan_for_a_bad_label_as_its_stock_form_does():
         [[0.0]] * 3, [0, 1, -1], np.float32([]), 0.0, ignored=[-1]
     )
     assert_close([losses], [[0, np.nan, 0]])
+
+
+@every_loss
+@pytest.mark.parametrize("shape", [[0, 2**40], [0, 2**40, 3], [2**40, 0, 3]], ids=str)
+def test_a_size_beyond_int32_names_the_argument(loss, shape):
+    with pytest.raises(ValueError, match="`y_pred` must have no size over"):
+        loss(True)(np.zeros(shape[:-1], np.int32), tf.zeros(tf.constant(shape, tf.int64)))
+
+
+@every_loss
+@pytest.mark.parametrize("mode", ["eager", "graph"])
+@pytest.mark.parametrize("shape", [(1, 2, 2, 1), (1, 2, 2)], ids=str)
+def test_one_sigmoid_channel_gets_its_remedy(loss, shape, mode):
+    with pytest.raises((ValueError, tf.errors.InvalidArgumentError), match="two channels"):
+        run(mode, loss(), np.ones((1, 2, 2), np.int32), np.full(shape, 0.5, np.float32))
+
+
+def test_float32_labels_are_refused_for_more_classes_than_they_hold():
+    with pytest.raises(ValueError, match=r"exact ids for 16777218 classes.*a class"):
+        SparseCategoricalCrossentropy(True)(tf.zeros([0]), tf.zeros([0, 2**24 + 2]))

@@ -50,13 +50,17 @@ def test_values_and_gradients_are_keras_own(reduction, from_logits):
         [None, -1], WEIGHTS, [None, MASK], SMOOTHINGS
     ):
         labels, x = sample((4, 3, 5), ignore=ignore)
-        x = x if from_logits else np.abs(x) / 5  # Some pass 1, and none add up to it.
+        x = x if from_logits else np.minimum(np.abs(x) / 5, 1)  # They do not add up to 1.
         ours, stock = (
             masked(loss(from_logits, ignore, reduction, **more), mask)
             for loss in (SparseCategoricalCrossentropy, Stock)
         )
         args = [labels, tf.constant(x), *([] if weight is None else [tf.constant(weight)])]
-        assert_close(differentiate("eager", ours, *args), with_gradient(stock)(*args), 5e-6)
+        actual = differentiate("eager", ours, *args)
+        if weight is not None and reduction == "mean_with_sample_weight":
+            # Keras divides by the sum of the weights as given, even if each is for many positions.
+            args[2] = tf.broadcast_to(weight if np.ndim(weight) < 3 else weight[..., 0], (4, 3))
+        assert_close(actual, with_gradient(stock)(*args), 5e-6)
 
 
 @every_mode

@@ -43,7 +43,7 @@ def check_crossentropy(mode, shape, axis, dtype, ignore, smoothing, weighs):
 
 def check_dice(mode, shape, axis, dtype, ignore, logits):
     labels, x = sample(shape, axis, ignore, dtype.as_numpy_dtype)
-    x = x if logits else np.abs(x)
+    x = x if logits else np.abs(np.tanh(x))
     loss = functools.partial(sparse_dice, from_logits=logits, ignore_class=ignore, axis=axis)
     value, gradient = differentiate(mode, loss, labels, spoil(x, labels, ignore, axis))
     expected = support.dice(labels, x, axis, ignore, logits)
@@ -215,9 +215,10 @@ WAYS = {
 def test_none_of_the_stock_form_runs(loss, way):
     labels, x = map(tf.constant, sample((2, 3, 4), ignore=-1))
     compute = loss(loss is not SparseDice, -1)
+    x = x if compute.from_logits else tf.constant(tf.sigmoid(x).numpy())
     results, ran, ops = executed(way(lambda y, x: compute(y, x)), labels, x)
-    assert list(ran.values()) == [1, 1, 1]
-    assert not ops & {"Exp", "TensorScatterAdd", "UnsortedSegmentSum", "Log"}
+    assert list(ran.values()) == [1] * (3 if compute.from_logits else 4)
+    assert not ops & {"Min", "Exp", "TensorScatterAdd", "UnsortedSegmentSum", "Log"}
     assert_close(results, with_gradient(compute)(labels, x))
 
 

@@ -5,6 +5,7 @@
 
 #include "cc/loss/class_sums.h"
 #include "cc/loss/cross_entropy.h"
+#include "cc/loss/extremes.h"
 #include "tests/native/cases.h"
 #include "tests/native/floats.h"
 
@@ -231,6 +232,35 @@ void CheckRounding(Type type) {
   }
 }
 
+// Probabilities with up to two strays, and the sample's own values if ignored.
+void CheckExtremes(const Sample& sample) {
+  Cells values = sample.values;
+  std::vector<int64_t> counted;
+  for (size_t p = 0; p < sample.labels.size(); ++p) {
+    for (int64_t c = 0; c < sample.job.classes && !sample.IsIgnored(p); ++c) {
+      counted.push_back(sample.At(p, c));
+      values[counted.back()] = Pick<double>({0, 1, 0.25});
+    }
+  }
+  const double above = 1 + Ulp(sample.job.type);
+  for (int i = 0; i < 2 && !counted.empty(); ++i) {
+    values[counted[random() % counted.size()]] =
+        Pick<double>({0.5, -0.0, NAN, above, 2, -0x1p-14, -2, -INFINITY});
+  }
+  cpu::Range wanted;
+  for (const int64_t cell : counted) {
+    wanted = {fmin(wanted.low, values[cell]), fmax(wanted.high, values[cell])};
+  }
+  const Bytes predictions = Pack(values, sample.job.type);
+  cpu::Labelled job = sample.job;
+  job.predictions = predictions.data();
+  OnThreads(3, [&](const cpu::Machine& machine) {
+    const cpu::Range got = cpu::Extremes(machine, job);
+    REQUIRE(got.low == wanted.low && got.high == wanted.high,
+            "extremes, " + sample.name);
+  });
+}
+
 }  // namespace
 }  // namespace tf_onehot::test
 
@@ -245,6 +275,7 @@ int main(int argc, char** argv) {
       const test::Sample sample(outer, classes, inner, type);
       test::CheckCrossEntropy(sample);
       test::CheckClassSums(sample);
+      test::CheckExtremes(sample);
       ++cases;
     }
   };

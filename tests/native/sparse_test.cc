@@ -43,6 +43,15 @@ void CheckGroupByRow(const cpu::Threads& threads, int64_t count, int64_t rows,
   REQUIRE(run() == (grouped ? cpu::RowOrder::kGrouped : cpu::RowOrder::kMixed),
           name);
   REQUIRE(got_order == order && got_splits == splits, name);
+
+  splits.erase(std::unique(splits.begin(), splits.end()), splits.end());
+  splits.resize(count + 1, count);
+  Vector filled_order(count, -1), filled_splits(count + 1, -1);
+  cpu::GroupByFilledRow(threads,
+                        {data.data(), count, 3, shape.data(), 2 * rows},
+                        filled_splits.data(), filled_order.data());
+  REQUIRE(filled_order == order && filled_splits == splits, name);
+
   for (const int64_t wild : {int64_t{-1}, rows + 4, INT64_MAX}) {
     if (count == 0) break;
     int64_t& place = data[random() % data.size()];

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests import reference
-from tests.support import VALUE_TYPES, assert_canonical, assert_same, executed_ops, run
+from tests.support import VALUE_TYPES, assert_canonical, assert_same, executed_ops, run, run_python
 from tf_onehot import multi_hot, one_hot, one_hot_columns
 from tf_onehot._runtime import library
 
@@ -91,6 +91,36 @@ def test_the_dense_result_is_never_built():
     ):
         assert result.shape == [100_000, depth]
         assert result.indices[-1].numpy().tolist() == [99_999, depth - 1]
+
+
+@pytest.mark.parametrize("mode", ["eager", "graph", "stock"])
+@pytest.mark.parametrize("lead", [[2**40], [2**20, 2**20]], ids=str)
+def test_sparse_ids_take_no_memory_for_their_empty_rows(lead, mode):
+    last, first = [size - 1 for size in lead], [3] * len(lead)
+    ids = tf.SparseTensor([[*last, 0], [*first, 1], [*last, 1]], [7, 2, 5], [*lead, 2])
+    result = run(mode, lambda x: multi_hot(x, 9, sparse=True), ids, kernel=False)
+    assert result.indices.numpy().tolist() == [[*first, 2], [*last, 5], [*last, 7]]
+    assert result.dense_shape.numpy().tolist() == [*lead, 9]
+
+
+def test_a_dense_result_that_is_too_large_is_refused_before_its_rows_are_grouped():
+    run_python("""
+        import resource, pytest, tensorflow as tf, tf_onehot
+        peak = lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        with tf.device("CPU"):
+            ids, before = tf.SparseTensor([[2**29 - 1, 0]], [5], [2**29, 1]), peak()
+            for encode in (tf_onehot.multi_hot, tf.function(tf_onehot.multi_hot)):
+                with pytest.raises(tf.errors.ResourceExhaustedError, match="sparse=True"):
+                    encode(ids, 10**6)
+        assert peak() - before < 300_000
+    """)
+
+
+def test_but_not_one_that_is_fused_and_so_never_written():
+    ids, matrix = tf.SparseTensor([[5, 0]], [7], [2**20, 1]), tf.range(2.0**22)[:, None]
+    with tf.device("CPU"):
+        result = tf.function(lambda x, w: multi_hot(x, 2**22) @ w)(ids, matrix)
+    assert result[5] == tf.reduce_sum(result) == 7
 
 
 def test_weights_are_differentiable():

@@ -6,10 +6,9 @@ import numpy as np
 import onnxruntime
 import pytest
 import tensorflow as tf
-import tf2onnx
-from ai_edge_litert.interpreter import Interpreter
 
 from tests import reference
+from tests.runtimes import on_litert, on_onnx
 from tests.support import assert_same, our_kernel, run, run_python
 from tests.table import CASES, IDS, PORTABLE, weighted
 from tf_onehot import multi_hot, one_hot
@@ -17,32 +16,6 @@ from tf_onehot import multi_hot, one_hot
 IS_OLD_TF = tf.__version__.startswith(("2.20.", "2.21."))
 # The last for Python 3.10. Its OneHot divides by zero on no ids.
 IS_OLD_ONNX = onnxruntime.__version__.startswith("1.23.")
-
-
-def on_litert(encode, spec, quantise=False):
-    concrete = tf.function(encode, autograph=False).get_concrete_function(spec)
-    converter = tf.lite.TFLiteConverter.from_concrete_functions([concrete], tf.Module())
-    if quantise:
-        converter.optimizations = [tf.lite.Optimize.DEFAULT]
-        converter.target_spec.supported_types = [tf.float16]
-    model = converter.convert()
-
-    def call(ids):
-        interpreter = Interpreter(model_content=model)
-        (given,), (result,) = interpreter.get_input_details(), interpreter.get_output_details()
-        interpreter.resize_tensor_input(given["index"], ids.shape)
-        interpreter.allocate_tensors()
-        interpreter.set_tensor(given["index"], ids)
-        interpreter.invoke()
-        return interpreter.get_tensor(result["index"])
-
-    return call
-
-
-def on_onnx(encode, spec):
-    model, _ = tf2onnx.convert.from_function(tf.function(encode, autograph=False), [spec])
-    session = onnxruntime.InferenceSession(model.SerializeToString())
-    return lambda ids: session.run(None, {session.get_inputs()[0].name: ids})[0]
 
 
 CONVERTERS = {"litert": functools.partial(on_litert, quantise=True), "onnx": on_onnx}
@@ -69,13 +42,32 @@ def test_converted_graphs_equal_our_kernels_even_on_no_ids(case, convert):
 @pytest.mark.parametrize("loaded", [False, True], ids=["traced for XLA", "traced before"])
 @pytest.mark.parametrize("case", PORTABLE)
 def test_xla_takes_a_batch_whose_size_depends_on_the_data(case, loaded):
-    if IS_OLD_TF and case == "ragged":
-        pytest.skip("this XLA crashes on, or garbles, any tf.cumsum of such a size")
     encode = CASES[case].call
     if loaded:
         encode = tf.function(encode).get_concrete_function(tf.TensorSpec([None, 2], tf.int32))
     result = run("xla", lambda x: encode(tf.boolean_mask(x, x[:, 0] >= 0)), IDS)
     assert_same(result, CASES[case].call(tf.constant(IDS[IDS[:, 0] >= 0])))
+
+
+@pytest.mark.parametrize("count", [8, 3000])
+def test_xla_takes_ragged_bags_whose_ids_depend_on_the_data(count):
+    """Before TensorFlow 2.22, a plain `cumsum` crashes on the first, and garbles the second."""
+
+    def encode(x, weights):
+        kept = tf.boolean_mask(x, x >= 0)
+        splits = tf.minimum(tf.range(0, count + 3, 3), tf.size(kept))
+        ids = tf.RaggedTensor.from_row_splits(kept, splits, validate=False)
+        with tf.GradientTape() as tape:
+            tape.watch(weights)
+            given = ids.with_values(tf.gather(weights, kept))
+            sums = multi_hot(ids, 9, counts=True, weights=given)
+        return sums, tf.convert_to_tensor(tape.gradient(sums, weights, sums))
+
+    args = np.random.default_rng(0).integers(-3, 9, count, np.int32), np.arange(9, dtype=np.float32)
+    for actual, expected in zip(
+        run("xla", encode, *args), run("eager", encode, *args), strict=True
+    ):
+        assert_same(actual, expected)
 
 
 @pytest.mark.parametrize("depth", [3, 50])
@@ -106,6 +98,12 @@ def test_converted_graphs_never_narrow_or_round_ids(converter, dtype):
 
     converted = CONVERTERS[converter](encode, tf.TensorSpec([None], dtype))
     assert_same(converted(ids), np.hstack([reference.one_hot(ids, n) for n in (70001, 3)]))
+
+
+def test_onnx_compares_ids_with_a_depth_past_float32s_integers():
+    depth = 2**24 + 4
+    converted = on_onnx(lambda x: multi_hot(x, depth, dtype=tf.bool), tf.TensorSpec([1], "int32"))
+    assert converted(np.int32([depth - 1]))[-1]
 
 
 def test_float64_ids_reach_tflite_after_a_cast_and_are_not_rounded_without_one():

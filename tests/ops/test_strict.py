@@ -42,11 +42,6 @@ def test_good_ids_pass(encode, ids, mode):
     assert_same(run(mode, lambda x: encode(x, strict=True, ignore_index=255), ids), encode(ids))
 
 
-@every_encoder
-def test_xla_drops_the_check_and_the_id_lights_nothing(encode):
-    assert_same(run("xla", lambda x: encode(x, strict=True), [[7, 1]]), encode([[-1, 1]]))
-
-
 @modes_without_xla
 @pytest.mark.parametrize("dtype", ID_TYPES, ids=name_of)
 def test_every_id_type_is_checked(dtype, mode):

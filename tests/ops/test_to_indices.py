@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
+from tests.runtimes import RUNTIMES
 from tests.support import ID_TYPES, assert_same, every_mode, name_of, run
 from tf_onehot import one_hot, one_hot_columns, to_indices
 
@@ -17,14 +18,15 @@ def reference(x, axis=-1, depths=None):
     rows = np.moveaxis(x, axis, -1)
     result = np.full(rows.shape[:-1], -1, np.int32)
     for place in np.ndindex(result.shape):
-        if lit := [value for value in rows[place].tolist() if value > 0]:
-            result[place] = rows[place].tolist().index(max(lit))
+        numbers = [value for value in rows[place].tolist() if value == value]
+        if numbers and (max(numbers) > 0 or max(numbers) > min(numbers)):
+            result[place] = rows[place].tolist().index(max(numbers))
     return result
 
 
 @given(st.data(), st.sampled_from(["eager", "dynamic", "shapeless"]), st.booleans())
 def test_random_values_give_the_reference(data, mode, sparse):
-    values = st.sampled_from([0, 0, -0.0, 1, 0.5, -2, np.nan, np.inf, -np.inf])
+    values = st.sampled_from([0, 0, -0.0, 1, 0.5, -2, -1, np.nan, np.inf, -np.inf])
     x = data.draw(arrays(np.float32, array_shapes(min_side=0, max_side=4), elements=values))
     axis = data.draw(st.integers(-x.ndim, x.ndim - 1))
     cuts = data.draw(st.none() | st.lists(st.integers(0, x.shape[axis]), max_size=3))
@@ -48,6 +50,31 @@ def test_every_type_is_compared_at_full_width(dtype, mode):
     top = dtype.max if dtype.is_integer else 1
     x = np.array([[top - 1, top, top], [0, 0, 0]], dtype.as_numpy_dtype)
     assert_same(run(mode, to_indices, x, kernel=False), np.int32([1, -1]))
+
+
+SCORES = {
+    (-3, -1, -2): 1,
+    (-20, 0, -20): 1,
+    (-2, -1, -1): 1,
+    (-np.inf, -np.inf, -9): 2,
+    (np.nan, -2, -1): 2,
+    (0, -1, 0): 0,
+    (-1, -1, -1): -1,
+    (0, np.nan, 0): -1,
+    (-np.inf, -np.inf, -np.inf): -1,
+}
+
+
+@pytest.mark.parametrize("runtime", ["eager", "sparse", "xla", "litert", "onnx"])
+def test_logits_need_no_positive_value(runtime):
+    x = np.float32(list(SCORES))
+    if runtime == "sparse":
+        result = to_indices(tf.sparse.from_dense(x))
+    elif runtime in ("eager", "xla"):
+        result = run(runtime, to_indices, x, kernel=False)
+    else:
+        result = RUNTIMES[runtime](to_indices, tf.TensorSpec([None, 3]))(x)
+    assert_same(result, np.int32(list(SCORES.values())))
 
 
 def test_nan_is_passed_over_under_xla():

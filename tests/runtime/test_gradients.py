@@ -1,5 +1,6 @@
 """Differentiating a marked op does not bring its stock form back."""
 
+import functools
 import sys
 
 import numpy as np
@@ -9,7 +10,7 @@ from tensorflow.python.eager import context
 
 from tests.support import assert_same, counting, shell
 from tests.table import CASES, IDS, PORTABLE
-from tf_onehot import multi_hot
+from tf_onehot import layers, losses, multi_hot
 from tools import toolchain
 
 STOCK_WORK = {"UnsortedSegmentSum", "TensorScatterUpdate", "OneHot"}
@@ -70,6 +71,64 @@ def test_a_function_under_a_tape_needs_only_our_kernel(name):
     gradient, ran, ops = executed(with_tape(tf.function(scaled, SPECS)), ids, tf.ones([4, 2]))
     assert gradient[0, 0] == np.sum(CASES[name].call(ids).numpy().astype(np.float32))
     assert ran[CASES[name].op] == 1 and not ops & STOCK_WORK
+
+
+@functools.cache
+def dense_layer():
+    layer = layers.OneHotDense([2, 2], 2, use_bias=False)
+    layer.build(None)
+    return layer
+
+
+# Each takes ids and floats of shape [4, 2].
+DIFFERENTIABLE = {
+    "multi_hot": lambda ids, x: multi_hot(ids, 3, counts=True, weights=x) ** 2,
+    "OneHotDense": lambda ids, x: dense_layer().stateless_call([x], [], ids)[0] ** 2,
+    "cross-entropy": lambda ids, x: losses.sparse_categorical_crossentropy(ids[:, 0], x, True),
+    "Dice": lambda ids, x: losses.sparse_dice(ids[:, 0], x),
+}
+BODIES = {
+    "cond": lambda f, x: tf.cond(x[0, 0] > 0, f, lambda: 0.0),
+    "while": lambda f, x: tf.while_loop(
+        lambda i, _: i < 1, lambda i, total: (i + 1, total + f()), (0, 0.0)
+    )[1],
+}
+
+
+def twice(function):
+    def both(ids, x):
+        with tf.GradientTape(persistent=True) as outer:
+            outer.watch(x)
+            total = tf.reduce_sum(with_tape(function)(ids, x) ** 2)
+        return outer.gradient(total, x, unconnected_gradients="zero")
+
+    return both
+
+
+TAPES = {
+    "outside": (with_tape, lambda f: with_tape(tf.function(f, autograph=False))),
+    "inside": (with_tape, lambda f: tf.function(with_tape(f), autograph=False)),
+    "nested": (twice, lambda f: tf.function(twice(f), autograph=False)),
+}
+
+
+@pytest.mark.parametrize("is_captured", [False, True], ids=["ids given", "eager ids"])
+@pytest.mark.parametrize(
+    ("body", "tape"),
+    [("cond", "outside"), ("cond", "inside"), ("cond", "nested"), ("while", "outside")],
+)
+@pytest.mark.parametrize("name", DIFFERENTIABLE)
+def test_a_body_may_capture_its_tensors_straight_from_outside(name, body, tape, is_captured):
+    ids, x = tf.constant(IDS % 2), tf.reshape(tf.range(1.0, 9), [4, 2]) / 9
+
+    def plain(given, x):
+        return tf.reduce_sum(DIFFERENTIABLE[name](ids if is_captured else given, x))
+
+    eagerly, traced = TAPES[tape]
+    expected = eagerly(plain)(ids, x)
+    actual = traced(lambda given, x: BODIES[body](lambda: plain(given, x), x))(ids, x)
+    assert np.any(expected)
+    np.testing.assert_allclose(tf.convert_to_tensor(actual), expected, 1e-5, 1e-6)
 
 
 @pytest.mark.parametrize("wrap", [lambda f: f, tf.function], ids=["eager", "graph"])

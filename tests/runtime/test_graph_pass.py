@@ -90,9 +90,9 @@ def test_control_edges_on_the_marker_are_kept(nested):
         (lambda x: one_hot(x, 9), tf.int64, 6),
         (lambda x: one_hot(x, 9), tf.float32, 13),
         (lambda x: one_hot(x, 9, dtype=tf.uint8), tf.int32, 5),
-        (lambda x: one_hot(x, 9, strict=True), tf.int32, 30),
+        (lambda x: one_hot(x, 9, strict=True), tf.int32, 43),
         (lambda x: one_hot_columns(x, [2, 3]), tf.int32, 8),
-        (lambda x: multi_hot(x, 9), tf.int32, 30),
+        (lambda x: multi_hot(x, 9), tf.int32, 31),
     ],
 )
 def test_a_further_call_adds_few_nodes(encode, dtype, most):

@@ -1,48 +1,52 @@
-"""Warns of pandas categories that were probably meant as codes."""
+"""Refuses categories that were probably meant as codes."""
 
-import itertools
-import sys
-import traceback
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from .arrays import pandas_columns, to_array
+from .arrays import pandas_columns, pandas_types, to_array
+from .checks import require
 
 
-def _own_frames() -> int:
-    """The `stacklevel` at which this function's caller blames the first frame that is not ours."""
-    modules = (
-        frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe())
-    )
-    return len(list(itertools.takewhile(lambda name: name.startswith("tf_onehot."), modules)))
+def _categories(indices: Any) -> list[tuple[Any, Any]]:
+    """For each column of a pandas object, its name, and its categories or None."""
+    return [
+        (column.name, column.cat.categories if column.dtype == "category" else None)
+        for column in pandas_columns(indices) or ()
+    ]
 
 
-def warn_of_lost_categories(
+def _refuse(name: Any, categories: Any, depth: Any, ignore_index: int | None) -> None:
+    values = to_array(categories, "indices").astype(np.float64)
+    values = values[values != ignore_index]
+    which = "a category column" if name is None else f"category column {name!r}"
+    rule = f"`indices` has {which}, which is read by value, so its categories must be in [0,"
+    remedy = "To encode them by position, pass `.cat.codes`."
+    lost = (values < 0) | (values != np.floor(values))
+    if tf.is_tensor(depth):  # Known only at run time.
+        largest = tf.constant(np.where(lost, np.inf, values).max(initial=-1))
+        require(largest < tf.cast(depth, tf.float64), lambda: [rule, depth, f"). {remedy}"], depth)
+    elif (lost := lost | (values >= depth)).any():
+        raise ValueError(f"{rule} {depth}), got {values[lost][0]:.15g}. {remedy}")
+
+
+def refuse_lost_categories(
     indices: Any, depths: tf.Tensor | Sequence[int] | int, ignore_index: int | None
 ) -> None:
     """A category column is read by value, so categories 1, 2, 3 need a depth of 4."""
-    if not hasattr(indices, "to_numpy") or not (columns := pandas_columns(indices)):
+    if isinstance(indices, list | tuple) and indices:
+        kinds = pandas_types("Series", "Index", "Categorical")
+        for item in indices if isinstance(indices[0], kinds) else ():
+            refuse_lost_categories(item, depths, ignore_index)
+    if not hasattr(indices, "to_numpy") or not (columns := _categories(indices)):
         return
     known = tf.get_static_value(depths) if tf.is_tensor(depths) else depths
     # Columns that do not match their depths get an error of their own.
-    if known is None or (np.size(known) not in (1, len(columns)) and indices.ndim > 1):
+    if np.size(known) not in (1, len(columns)):
         return
-    for column, depth in zip(columns, np.resize(known, len(columns)), strict=True):
-        if column.dtype != "category" or (indices.ndim == 1 and np.size(known) > 1):
-            continue
-        values = to_array(column.cat.categories, "indices").astype(np.float64)
-        lost = (values < 0) | (values >= depth) | (values != np.floor(values))
-        if (lost := lost & (values != ignore_index)).any():
-            which = (
-                "a category column" if column.name is None else f"category column {column.name!r}"
-            )
-            warnings.warn(
-                f"`indices` has {which}, which is read by value, so category "
-                f"{column.cat.categories[lost][0]} lights nothing at depth {depth}. "
-                "To encode the categories by position, pass `.cat.codes`.",
-                stacklevel=_own_frames(),
-            )
+    each = [depths] * len(columns) if known is None else np.resize(known, len(columns))
+    for (name, categories), depth in zip(columns, each, strict=True):
+        if categories is not None:
+            _refuse(name, categories, depth, ignore_index)

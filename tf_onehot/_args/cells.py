@@ -1,6 +1,7 @@
 """Reads data that may be text or have gaps. No Python code runs for each cell."""
 
 import numbers
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -101,13 +102,20 @@ def as_container(data: Any, name: str) -> Any:
         return data.astype(object).to_numpy()
     if hasattr(data, "to_pylist") and getattr(data, "null_count", None):
         return np.array(data.to_pylist(), object)
+    # So would one in a polars Series, and NumPy has no integers of 128 bits.
+    is_polars_integer = hasattr(data, "has_nulls") and data.dtype.is_integer()
+    if is_polars_integer and (data.has_nulls() or str(data.dtype).endswith("128")):
+        return np.array(data.to_list(), object)
     return np.array(data, object) if isinstance(data, str | bytes) else np.asarray(data)
 
 
-def read_cells(container: Any, subject: str, rule: str) -> Cells:
+def read_cells(
+    container: Any, subject: str, rule: str, remedy: Callable[[set[type]], str] = lambda _: ""
+) -> Cells:
     """All text or all real numbers, less `None`, NaN, `pd.NA` and masked entries.
 
-    Anything else raises a TypeError, which says that `subject` must hold `rule`.
+    Anything else raises a TypeError, which says that `subject` must hold `rule`, and ends
+    in the `remedy` for the types at fault.
     """
     values, missing = _unwrap(container)
     if values.dtype.kind == "T":
@@ -118,9 +126,9 @@ def read_cells(container: Any, subject: str, rule: str) -> Cells:
         missing[~missing] = ~present
     is_text = {issubclass(kind, str | bytes) for kind in kinds}
     if len(values) and (len(is_text) > 1 or not all(map(_is_plain, kinds))):
-        odd = [kind for kind in kinds if not _is_plain(kind)] or kinds
+        odd = {kind for kind in kinds if not _is_plain(kind)} or kinds
         examples = sorted(repr(next(x for x in values if type(x) is kind)) for kind in odd)
-        raise TypeError(f"{subject} must hold {rule}, got {' and '.join(examples)}")
+        raise TypeError(f"{subject} must hold {rule}, got {' and '.join(examples)}{remedy(odd)}")
     return Cells(values, missing, is_text == {True})
 
 

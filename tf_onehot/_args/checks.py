@@ -1,5 +1,10 @@
-"""Checks that raise TensorFlow's own errors, eagerly and in graphs."""
+"""Checks that raise TensorFlow's own errors, eagerly and in graphs.
 
+XLA, TFLite and ONNX drop assertions. So `require` alone suits only a mistake that fails there
+anyway. `Checks` turns what it would have refused into NaN, and `insist` fails by other means.
+"""
+
+import functools
 import itertools
 import operator
 from collections.abc import Callable, Sequence
@@ -8,9 +13,13 @@ from typing import Any
 import tensorflow as tf
 
 from .._runtime.constants import constant
+from .._runtime.tf_private import is_compiling
 
 MAX_RANK = 254  # TensorFlow's.
 _MAX_ENTRIES_SHOWN = 32
+
+Message = Callable[[], Sequence[Any]]
+Check = Callable[[tf.Tensor, Message, tf.Tensor], tf.Tensor]
 
 
 def _as_text(part: Any) -> str:
@@ -18,8 +27,8 @@ def _as_text(part: Any) -> str:
     return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
 
 
-def require(ok: tf.Tensor, message: Callable[[], Sequence[Any]], value: tf.Tensor) -> tf.Tensor:
-    """Returns `value`, or raises InvalidArgumentError unless `ok`. XLA drops the check.
+def require(ok: tf.Tensor, message: Message, value: tf.Tensor) -> tf.Tensor:
+    """Returns `value`, or raises InvalidArgumentError unless `ok`.
 
     `message` gives strings and tensors. Eagerly it is called only on failure; in a
     graph its tensors are computed on every run.
@@ -33,6 +42,68 @@ def require(ok: tf.Tensor, message: Callable[[], Sequence[Any]], value: tf.Tenso
     check = tf.raw_ops.Assert(condition=ok, data=data, summarize=_MAX_ENTRIES_SHOWN)
     with tf.control_dependencies([check]):
         return tf.identity(value)
+
+
+def insist(ok: tf.Tensor, message: Message, value: tf.Tensor, *, for_xla: str) -> tf.Tensor:
+    """`require`, which also fails in TFLite and ONNX. In a graph, integers come back as int64.
+
+    XLA cannot fail at run time, so it must not compile this. `for_xla` says what it would take.
+    """
+    value = require(ok, message, value)
+    if tf.executing_eagerly():
+        return value
+    if is_compiling():
+        raise ValueError(f"XLA drops checks, so there {for_xla}, or use `jit_compile=False`")
+    with tf.device("CPU"):
+        # This sum of one number is an op that XLA lacks, in case the graph is compiled later.
+        failed = tf.reshape(tf.cast(~ok, tf.int32), [1])
+        place = tf.math.segment_sum(failed, [0], name="a_check_that_xla_would_drop")
+        place = tf.reshape(place, [])
+    # The converters' runtimes refuse a place past the end. A GPU cannot gather most integers.
+    wide = tf.cast(value, tf.int64) if value.dtype.is_integer else value
+    return tf.gather(tf.expand_dims(wide, 0), place)
+
+
+def nan_where(refused: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
+    """NaN where `refused`, and otherwise a zero. In ONNX, a select would spread the NaN."""
+    return tf.sqrt(-tf.cast(refused, dtype))
+
+
+class Checks:
+    """The run-time checks of one call, whose result has this `dtype`.
+
+    Where assertions are dropped, `spoil` gives NaN for what they would have refused. For a
+    result that has no place for NaN, they `insist` instead.
+    """
+
+    def __init__(self, dtype: tf.DType = tf.float32, sparse: bool = False) -> None:
+        self._dtype, self._sparse = dtype, sparse
+        self._faults: list[Callable[[], tf.Tensor]] = []
+
+    def require(self, ok: tf.Tensor, message: Message, value: tf.Tensor) -> tf.Tensor:
+        """A check of the whole call."""
+        return self.of_rows(lambda: ~ok)(ok, message, value)
+
+    def of_rows(self, faults: Callable[[], tf.Tensor]) -> Check:
+        """A check that spoils the result only where `faults()`, which broadcasts to it."""
+        if self._sparse or not (self._dtype.is_floating or self._dtype.is_complex):
+            got = "`sparse=True`" if self._sparse else self._dtype.name
+            rule = f"a result that is checked, as by `strict`, must be able to hold NaN, got {got}"
+            return functools.partial(insist, for_xla=f"{rule}: ask for a dense float one")
+        if not tf.executing_eagerly():
+            self._faults.append(faults)
+        return require
+
+    def spoil(self, result: tf.Tensor) -> tf.Tensor:
+        """`result`, with NaN wherever a check failed. All else keeps its bits, even -0.0."""
+        if not self._faults:
+            return result
+        refused = functools.reduce(tf.logical_or, [faults() for faults in self._faults])
+        wide = tf.cast(result, tf.float32) if result.dtype.size < 4 else result  # For TFLite.
+        nan = tf.cast(tf.abs(nan_where(refused, wide.dtype.real_dtype)), wide.dtype)
+        spoiled = tf.cast(wide - nan, result.dtype)
+        spoiled.set_shape(result.shape)
+        return spoiled
 
 
 def require_countable(shape: tf.TensorShape) -> None:

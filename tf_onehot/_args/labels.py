@@ -7,16 +7,21 @@ import numpy as np
 import tensorflow as tf
 
 from .._runtime.constants import constant
-from .arguments import as_int, as_static_depth
-from .checks import all_equal, require
+from .arguments import MAX_DEPTH, as_int, as_static_depth
+from .checks import Checks, all_equal
+from .fed import EXACT_BELOW
 from .inputs import as_reals, is_symbolic
 
 ClassWeight = list[float] | dict[int, float]
 
 _SHAPE_RULE = "`y_true` must have the shape of `y_pred`, with no class axis or a 1 there:"
+BINARY_REMEDY = (
+    "(one sigmoid channel is not two classes: give the model two channels, or use Keras's "
+    "`BinaryCrossentropy` or `Dice`)"
+)
 
 
-def _as_dense(value: Any, name: str) -> tf.Tensor:
+def as_dense(value: Any, name: str) -> tf.Tensor:
     if is_symbolic(value):
         raise TypeError(
             f"`{name}` must have values, got a symbolic KerasTensor: give the loss to `compile`"
@@ -31,12 +36,14 @@ def _as_dense(value: Any, name: str) -> tf.Tensor:
 
 def as_predictions(y_pred: Any, axis: int, dtype: tf.DType | None = None) -> tf.Tensor:
     """Floats of any `dtype` asked for, with some classes along `axis`."""
-    predictions = _as_dense(y_pred, "y_pred")
+    predictions = as_dense(y_pred, "y_pred")
     shape = predictions.shape
     if shape.rank is not None and not -shape.rank <= axis < shape.rank:
         raise ValueError(f"`axis` must be an axis of `y_pred`, of shape {shape}, got {axis}")
     if shape.rank and shape[axis] == 0:
         raise ValueError(f"`y_pred` must have at least one class, got shape {shape}")
+    if shape.rank and any((size or 0) > MAX_DEPTH for size in shape):
+        raise ValueError(f"`y_pred` must have no size over {MAX_DEPTH}, got shape {shape}")
     if dtype == tf.float32 and predictions.dtype in (tf.float16, tf.bfloat16):
         return predictions  # They are summed in float32 anyway, with no copy.
     # Python floats are float32 to TensorFlow; arrays and tensors keep their type.
@@ -44,32 +51,23 @@ def as_predictions(y_pred: Any, axis: int, dtype: tf.DType | None = None) -> tf.
     return tf.cast(predictions, dtype or (predictions.dtype if keeps_type else tf.float32))
 
 
-class LateChecks:
-    """Checks of sizes that are known only at run time. XLA drops them, so there they give NaN."""
-
-    def __init__(self) -> None:
-        self._verdicts: list[tf.Tensor] = []
-
-    def require(self, ok: tf.Tensor, message: list[Any], labels: tf.Tensor) -> tf.Tensor:
-        self._verdicts.append(ok)
-        return require(ok, lambda: message, labels)
-
-    def spoil(self, losses: tf.Tensor) -> tf.Tensor:
-        if not self._verdicts:
-            return losses
-        return losses + tf.sqrt(-tf.cast(~tf.reduce_all(self._verdicts), losses.dtype))
-
-
-def as_labels(y_true: Any, predictions: tf.Tensor, axis: int, checks: LateChecks) -> tf.Tensor:
+def as_labels(y_true: Any, predictions: tf.Tensor, axis: int, checks: Checks) -> tf.Tensor:
     """Ids, in the shape of the predictions less their class axis."""
-    labels, shape = _as_dense(y_true, "y_true"), predictions.shape
+    labels, shape = as_dense(y_true, "y_true"), predictions.shape
     wanted = tf.TensorShape(None)
     if shape.rank is not None:
         before, after = shape[:axis], shape[axis:][1:]
         wanted = before + after
         if not any(map(labels.shape.is_compatible_with, (wanted, before.concatenate(1) + after))):
             raise ValueError(
-                f"{_SHAPE_RULE} {wanted}, got {labels.shape}. It holds ids, not one-hot rows."
+                f"{_SHAPE_RULE} {wanted}, got {labels.shape}. It holds ids, not one-hot rows "
+                f"{BINARY_REMEDY}."
+            )
+        # Keras casts the labels of a loss that is a function, and float labels in `fit`.
+        if labels.dtype == tf.float32 and (shape[axis] or 0) > EXACT_BELOW["float32"]:
+            raise ValueError(
+                f"`y_true` must be exact ids for {shape[axis]} classes, got float32: give "
+                "integer labels, and give `compile` a loss that is a class"
             )
     if shape.is_fully_defined() and labels.shape.is_fully_defined():
         return labels if labels.shape == wanted else tf.squeeze(labels, axis)
@@ -79,24 +77,11 @@ def as_labels(y_true: Any, predictions: tf.Tensor, axis: int, checks: LateChecks
     without = tf.concat([before, after], 0)
     with_one = tf.concat([before, constant([1], tf.int64), after], 0)
     ok = all_equal(given, without) | all_equal(given, with_one)
-    labels = checks.require(ok, [_SHAPE_RULE, without, "got", given], labels)
+    labels = checks.require(ok, lambda: [_SHAPE_RULE, without, "got", given], labels)
     labels = tf.reshape(labels, tf.cast(without, tf.int32))
     if wanted.rank is not None and not labels.shape.is_subtype_of(wanted):
         labels.set_shape(wanted)
     return labels
-
-
-def check_one_weight_each(sample_weight: Any) -> None:
-    """Keras would broadcast a weight for each position against the samples' losses."""
-    if sample_weight is None:
-        return
-    known = _as_dense(sample_weight, "sample_weight").shape
-    shape = tuple(known) if known.rank else ()
-    if shape[1:] not in ((), (1,)):
-        raise ValueError(
-            f"`sample_weight` must have one number for each sample, got shape {shape}: "
-            "leave positions out with `ignore_class`"
-        )
 
 
 def as_smoothing(value: Any) -> float:
@@ -120,7 +105,7 @@ def as_class_weight(value: Any, ignore_class: int | None) -> ClassWeight | None:
     is_mapping = hasattr(value, "items")
     given = [weight for _, weight in value.items()] if is_mapping else value
     with tf.init_scope():
-        weights = tf.get_static_value(_as_dense(given, "class_weight"))
+        weights = tf.get_static_value(as_dense(given, "class_weight"))
     if weights is None or weights.ndim != 1:
         raise TypeError(f"`class_weight` must be a constant sequence or a dict, got {value!r}")
     if not np.isfinite(weights).all():
@@ -133,7 +118,7 @@ def as_class_weight(value: Any, ignore_class: int | None) -> ClassWeight | None:
 
 
 def weights_for(
-    class_weight: ClassWeight | None, labels: tf.Tensor, classes: tf.Tensor, checks: LateChecks
+    class_weight: ClassWeight | None, labels: tf.Tensor, classes: tf.Tensor, checks: Checks
 ) -> Any:
     """The first so many classes' weights, and `labels` after a check that those classes exist."""
     if class_weight is None or class_weight == {}:
@@ -148,7 +133,7 @@ def weights_for(
     known = tf.get_static_value(classes)
     if known is None:
         fits = tf.equal(count, classes) if is_list else count <= classes
-        labels = checks.require(fits, [rule, classes], labels)
+        labels = checks.require(fits, lambda: [rule, classes], labels)
     elif count > known or (is_list and count < known):
         raise ValueError(f"{rule} {known}")
     if isinstance(class_weight, list):

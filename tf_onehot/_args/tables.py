@@ -4,18 +4,30 @@ A missing value's key is the empty string, or `MISSING`.
 """
 
 import collections
-from collections.abc import Mapping, Sequence
+import datetime
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
 from .arrays import PANDAS_ARRAY, pandas_types
+from .casts import MISSING, stops_of, without_accidents
 from .cells import as_container, read_cells
+from .fed import EXACT_BELOW
 from .inputs import REALS, is_symbolic
 
-MISSING = -(2**63)
 _RULE = "only strings, or only integers, bools and whole floats"
+_TIMES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
+AS_TEXT = 'Make it all text, as with `astype("string")`, or `dtype="string"` in `read_csv`'
+
+
+def _remedy(kinds: set[type]) -> str:
+    """What to do with a column that holds these types."""
+    if any(issubclass(kind, _TIMES) or kind.__name__ == "Period" for kind in kinds):
+        return '. Take a part of each time, such as `.dt.dayofweek` or `.dt.strftime("%Y-%m")`'
+    is_nested = any(issubclass(kind, Collection) for kind in kinds - {str, bytes, np.str_})
+    return ". For bags, use `multi_hot`" if is_nested else f". {AS_TEXT}"
 
 
 def columns_of(data: Any, names: Sequence[str] | None, argument: str) -> dict[str, Any]:
@@ -68,12 +80,14 @@ class Column(NamedTuple):
         values: For messages, the cells as they were given.
         keyless: Where a number that is not missing has no key: a fraction, or one beyond int64.
             Those have `MISSING`. None if there can be none.
+        narrowest: The narrowest float type that the values are known to have had.
     """
 
     keys: tf.Tensor
     dtype: tf.DType | None
     values: tf.Tensor
     keyless: tf.Tensor | None = None
+    narrowest: str | None = None
 
 
 def _from_tensor(given: Any, name: str) -> Column:
@@ -86,6 +100,8 @@ def _from_tensor(given: Any, name: str) -> Column:
         return Column(values, dtype, values)
     if dtype not in REALS:
         raise TypeError(f"column {name!r} must hold {_RULE}, got {dtype.name}")
+    floats = (stop.dtype for stop in stops_of(values) if "float" in stop.dtype)
+    narrowest = min(floats, key=EXACT_BELOW.__getitem__, default=None)
     if dtype.is_floating:
         x = values if dtype == tf.float64 else tf.cast(values, tf.float32)
         fits, keys = tf.equal(x, tf.floor(x)) & (tf.abs(x) < 2.0**63), tf.cast(x, tf.int64)
@@ -94,12 +110,23 @@ def _from_tensor(given: Any, name: str) -> Column:
         keys = tf.cast(values, tf.int64)
         fits, keyless = keys >= 0, keys < 0
     else:
-        return Column(tf.cast(values, tf.int64), dtype, values)
-    return Column(tf.where(fits, keys, tf.constant(MISSING, tf.int64)), dtype, values, keyless)
+        return Column(tf.cast(without_accidents(values), tf.int64), dtype, values, None, narrowest)
+    keys = tf.where(fits, keys, tf.constant(MISSING, tf.int64))
+    return Column(keys, dtype, values, keyless, narrowest)
+
+
+def _narrowest_among(objects: np.ndarray) -> str | None:
+    """The type of any floats among these numbers that are too large for it to be exact."""
+    for kind in set(map(type, objects)):
+        if "float" in (name := np.dtype(kind).name) and name in EXACT_BELOW:
+            is_kind = np.fromiter(map({kind}.__contains__, map(type, objects)), bool, len(objects))
+            if np.abs(objects[is_kind].astype(np.float64)).max() >= EXACT_BELOW[name]:
+                return name
+    return None
 
 
 def _from_array(array: Any, name: str) -> Column:
-    cells = read_cells(array, f"column {name!r}", _RULE)
+    cells = read_cells(array, f"column {name!r}", _RULE, _remedy)
     cells = cells._replace(missing=cells.missing.reshape(cells.missing.shape[:1]))
     if not len(numbers := cells.values):
         return Column(keys := tf.fill(cells.missing.shape, ""), None, keys)
@@ -113,8 +140,12 @@ def _from_array(array: Any, name: str) -> Column:
     if np.can_cast(numbers.dtype, np.int64):
         keys = tf.constant(cells.filled(numbers.astype(np.int64, copy=False), MISSING))
         return Column(keys, dtype, keys)
-    if numbers.dtype.kind in "fV":
+    narrowest = None
+    if numbers.dtype == object:
+        narrowest = _narrowest_among(numbers)
+    elif numbers.dtype.kind in "fV":
         dtype = tf.as_dtype(numbers.dtype.name) if numbers.itemsize < 8 else tf.float64
+        narrowest = dtype.name if numbers.itemsize <= 8 else None
         numbers = numbers.astype(np.promote_types(numbers.dtype, np.float64))
     with np.errstate(all="ignore"):
         fits = (numbers >= MISSING) & (numbers < 2**63)
@@ -122,10 +153,10 @@ def _from_array(array: Any, name: str) -> Column:
     fits &= whole == numbers
     keys = tf.constant(cells.filled(np.where(fits, whole, MISSING), MISSING))
     if fits.all():
-        return Column(keys, dtype, keys)
+        return Column(keys, dtype, keys, None, narrowest)
     shown = np.where(fits, "", str(numbers[~fits][0]))  # Only the first is ever reported.
     values = tf.constant(cells.filled(shown.astype(object), ""))
-    return Column(keys, dtype, values, tf.constant(cells.filled(~fits, False)))
+    return Column(keys, dtype, values, tf.constant(cells.filled(~fits, False)), narrowest)
 
 
 def _repeats_cheaply(column: Any) -> bool:
@@ -142,8 +173,9 @@ def read_column(column: Any, name: str) -> Column:
         few, places = _from_array(distinct, name), tf.constant(codes)
         keys = tf.gather(few.keys, places)
         if few.keyless is None:
-            return Column(keys, few.dtype, keys)
-        return Column(keys, few.dtype, *(tf.gather(x, places) for x in (few.values, few.keyless)))
+            return few._replace(keys=keys, values=keys)
+        values, keyless = (tf.gather(x, places) for x in (few.values, few.keyless))
+        return few._replace(keys=keys, values=values, keyless=keyless)
     if isinstance(column, (np.ndarray, *pandas_types(PANDAS_ARRAY))):
         return _from_array(column, name)
     if is_symbolic(column):

@@ -1,12 +1,13 @@
 """Checks the `weights` of `multi_hot` against its ids."""
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
 
-from .checks import all_equal, require
-from .inputs import AnyTensor, as_reals, flat_values
+from .checks import Checks, all_equal, require
+from .inputs import AnyTensor, as_reals, flat_values, with_flat_values
 
 _RULE = "`weights` must have the shape of `indices`,"
 
@@ -17,6 +18,10 @@ def _kind(x: AnyTensor) -> str:
     return "sparse" if isinstance(x, tf.SparseTensor) else "dense"
 
 
+def _places(x: tf.RaggedTensor | tf.SparseTensor) -> Sequence[tf.Tensor]:
+    return x.nested_row_splits if isinstance(x, tf.RaggedTensor) else (x.dense_shape, x.indices)
+
+
 def _layout(x: AnyTensor) -> list[tf.Tensor]:
     """Vectors that together say where `x` has values."""
     if isinstance(x, tf.SparseTensor):
@@ -25,7 +30,8 @@ def _layout(x: AnyTensor) -> list[tf.Tensor]:
     return [*(tf.cast(each, tf.int64) for each in splits), tf.shape(flat_values(x), tf.int64)]
 
 
-def _matching_values(weights: AnyTensor, ids: AnyTensor) -> tf.Tensor:
+def matching_weights(weights: AnyTensor, ids: AnyTensor, checks: Checks) -> tf.Tensor:
+    """The flat values of `weights`, provided that they lie where those of `ids` do."""
     if _kind(weights) != _kind(ids):
         raise TypeError(f"`weights` must be {_kind(ids)}, as `indices` is, got {_kind(weights)}")
     if not weights.shape.is_compatible_with(ids.shape):
@@ -35,14 +41,16 @@ def _matching_values(weights: AnyTensor, ids: AnyTensor) -> tf.Tensor:
             return weights
         wanted, given = tf.shape(ids, tf.int64), tf.shape(weights, tf.int64)
         return require(all_equal(wanted, given), lambda: [_RULE, wanted, "got", given], weights)
+    if all(a is b for a, b in zip(_places(ids), _places(weights), strict=True)):
+        return matching_weights(flat_values(weights), flat_values(ids), checks)
     same = functools.reduce(tf.logical_and, map(all_equal, _layout(ids), _layout(weights)))
     problem = f"{_RULE} with values in the same places, got other rows or coordinates"
-    return require(same, lambda: [problem], flat_values(weights))
+    return checks.require(same, lambda: [problem], flat_values(weights))
 
 
-def as_weights(value: Any, ids: AnyTensor, dtype: tf.DType | None) -> tuple[tf.Tensor, tf.DType]:
-    """The weights' flat values as floats, and the type of the result."""
-    weights = _matching_values(as_reals(value, "weights"), ids)
+def as_weights(value: Any, dtype: tf.DType | None) -> tuple[AnyTensor, tf.DType]:
+    """The weights as floats, and the type of the result."""
+    weights = as_reals(value, "weights")
     is_float = weights.dtype.is_floating
     if dtype is None:
         # Python floats are float32 to TensorFlow; arrays and tensors keep their type.
@@ -56,5 +64,6 @@ def as_weights(value: Any, ids: AnyTensor, dtype: tf.DType | None) -> tuple[tf.T
     # TFLite and ONNX runtimes do little in float64, so it is used only where needed.
     if not is_float or weights.dtype == tf.float64:
         narrow = dtype in (tf.float16, tf.bfloat16, tf.float32, tf.complex64)
-        weights = tf.cast(weights, tf.float32 if narrow else tf.float64)
+        floats = tf.cast(flat_values(weights), tf.float32 if narrow else tf.float64)
+        weights = with_flat_values(weights, floats)
     return weights, dtype

@@ -11,12 +11,22 @@ from collections.abc import Sequence
 import tensorflow as tf
 
 from .._runtime.constants import constant
-from .classes import count_to, cut, flatten, join, take
+from .classes import below, count_to, cut, flatten, join, take
 
 
 def _scatter(places: tf.Tensor, values: tf.Tensor, shape: tf.Tensor) -> tf.Tensor:
     """Zeros of that shape, with `values` at `places`. `vectorized_map` needs those as int32."""
     return tf.tensor_scatter_nd_update(tf.fill(shape, constant(0, values.dtype)), places, values)
+
+
+def _room_for_steps(classes: tf.Tensor) -> tf.Tensor:
+    """A zero for each of the classes and one more, or under XLA perhaps more still.
+
+    Before TensorFlow 2.22, XLA garbles a `cumsum` whose size depends on the data. It gives the
+    result of `OnesLike` the largest size that its input could have, which is fixed.
+    """
+    one = constant([1], classes.dtype)
+    return join(tf.raw_ops.OnesLike(x=classes), one) - one
 
 
 def row_of_each_id(ids: tf.Tensor, row_splits: Sequence[tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor]:
@@ -26,12 +36,14 @@ def row_of_each_id(ids: tf.Tensor, row_splits: Sequence[tf.Tensor]) -> tuple[tf.
         # Each row that has ids adds its number to a running sum, and takes it off at its end.
         splits, count = tf.cast(row_splits[0], tf.int32), tf.size(ids)
         starts, ends = splits[:-1], splits[1:]
-        rows, size = count_to(tf.size(starts)), tf.stack([count + one])
+        rows, zeros = count_to(tf.size(starts)), _room_for_steps(ids)
         up, down = (
-            _scatter(tf.expand_dims(tf.where(starts < ends, places, count), one), rows, size)
+            tf.tensor_scatter_nd_update(
+                zeros, tf.expand_dims(tf.where(below(starts, ends), places, count), one), rows
+            )
             for places in (starts, ends)
         )
-        return tf.cumsum(up - down, zero)[:-1], tf.shape(starts)
+        return take(tf.cumsum(up - down, zero), count_to(count)), tf.shape(starts)
     first, end, last = (constant([n], tf.int32) for n in (0, -1, 1))
     lead = tf.strided_slice(tf.shape(ids), first, end, last)
     if ids.shape.rank == 2:
@@ -93,7 +105,7 @@ class Bags:
 
     def _sum_segments(self, values: tf.Tensor) -> tf.Tensor:
         # Bad ids add the first value, 0, and are spread out so that they crowd no segment.
-        valid, positions = self._rows < self._spare, count_to(tf.size(values))
+        valid, positions = below(self._rows, self._spare), count_to(tf.size(values))
         values = tf.reshape(values, tf.shape(positions))  # Makes the gather's gradient dense.
         values = take(values, tf.where(valid, positions, constant(0, tf.int32)))
         size = tf.reduce_prod(tf.cast(self._matrix, tf.int64), constant(0, tf.int32))
@@ -108,7 +120,7 @@ class Bags:
         positions = tf.cast(count_to(count), tf.int64)  # A GPU would do int32 on the host.
         owners = tf.gather_nd(_scatter(places, positions, self._matrix), places)
         owners = tf.minimum(owners, tf.cast(count - constant(1, tf.int32), tf.int64))
-        is_shared = (self._rows < self._spare) & tf.equal(take(cells, owners), cells)
+        is_shared = below(self._rows, self._spare) & tf.equal(take(cells, owners), cells)
         owners = tf.where(is_shared, owners, positions)
         totals = tf.cast(tf.math.unsorted_segment_sum(values, owners, count), dtype)
         rows = tf.where(tf.equal(owners, positions), self._rows, self._spare)
@@ -140,6 +152,7 @@ def cell_of_each_id(
     """`flat_cells` of int64 classes, with no work on a GPU's host."""
     if not row_splits:
         return flat_cells(row_of_each_id(classes, [])[0], classes, depth)
-    starts, size = row_splits[0][1:-1], tf.shape(classes) + 1
-    steps = tf.scatter_nd(starts[:, None], tf.ones_like(starts), tf.cast(size, tf.int64))
-    return flat_cells(tf.cumsum(steps)[:-1], classes, depth)
+    starts, zero = row_splits[0][1:-1], constant(0, tf.int64)
+    steps = tf.tensor_scatter_nd_add(_room_for_steps(classes), starts[:, None], starts * zero + 1)
+    rows = take(tf.cumsum(steps), tf.range(zero, tf.size(classes, tf.int64)))
+    return flat_cells(rows, classes, depth)

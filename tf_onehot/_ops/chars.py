@@ -1,5 +1,6 @@
 """`one_hot_chars`: its stock form and wrapper."""
 
+import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,7 +10,7 @@ import tensorflow as tf
 from .._args.alphabet import Alphabet, as_alphabet, rows_of
 from .._args.arguments import as_dtype, as_static_depth
 from .._args.cells import as_strings
-from .._args.checks import require, require_countable
+from .._args.checks import insist, require_countable
 from .._args.inputs import flat_values, with_flat_values
 from .._runtime.constants import constant
 from .._runtime.dispatch import Op, name_scope
@@ -18,6 +19,7 @@ from .classes import count_to, flatten, join, take
 from .strict import coordinates, first_bad_id
 
 _LONGEST = -1  # As the op's `length`.
+_insist = functools.partial(insist, for_xla="`strings` cannot be encoded: do that beforehand")
 
 
 def is_filled(strings: tf.Tensor, length: int | None) -> tf.Tensor:
@@ -41,7 +43,7 @@ def _fitting(strings: tf.Tensor | tf.RaggedTensor, length: int) -> tf.Tensor | t
         return [rule, size, "at position", coordinates(strings, first)]
 
     return with_flat_values(
-        strings, require(tf.equal(first, tf.size(values, tf.int64)), message, values)
+        strings, _insist(tf.equal(first, tf.size(values, tf.int64)), message, values)
     )
 
 
@@ -84,7 +86,7 @@ def _check_letters(
         rule = f"`strings` must hold only letters of {alphabet.letters!r}{codes}, got"
         return [rule, take(names, found), "at position", place]
 
-    return with_flat_values(strings, require(tf.equal(first, count), message, values))
+    return with_flat_values(strings, _insist(tf.equal(first, count), message, values))
 
 
 def as_length(length: Any) -> int | None:

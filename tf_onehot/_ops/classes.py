@@ -5,6 +5,7 @@ vectorise, and convert to TFLite and ONNX, which rules out some plainer ways to 
 
 - TFLite's float16 quantisation rounds every float constant.
 - tf2onnx turns a select into products and a sum, so NaN, infinity and -0.0 must not meet one.
+- tf2onnx does `<` and `>` of integers in float32, which is exact only beside a small number.
 - ONNX counts negative indices from the end, and reads a 0 in a new shape as "unchanged".
 - XLA needs int32, and no division, for a size that depends on the data.
 - On a GPU, most ops on int32 run on the host, even `Shape`. So what has no CUDA kernel of ours
@@ -43,6 +44,11 @@ def join(*vectors: tf.Tensor) -> tf.Tensor:
     return tf.concat(vectors, axis=constant(0, tf.int32))
 
 
+def below(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
+    """`a < b`, for integers of any size."""
+    return ~(a >= b)
+
+
 def count_to(limit: tf.Tensor) -> tf.Tensor:
     return tf.range(constant(0, tf.int32), limit, constant(1, tf.int32))
 
@@ -72,7 +78,7 @@ def wide_classes(
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """The ids as int64, and whether each names a class below `depth`."""
     wide = widen(_countable(ids))
-    valid = (wide >= constant(0, tf.int64)) & (wide < tf.cast(depth, tf.int64))
+    valid = (wide >= constant(0, tf.int64)) & below(wide, tf.cast(depth, tf.int64))
     if ignore_index >= 0:
         valid &= tf.not_equal(wide, constant(ignore_index, tf.int64))
     return wide, valid

@@ -7,8 +7,8 @@ import numpy as np
 import tensorflow as tf
 
 from .._args.arguments import as_depths, as_dtype, as_ignore_index, ignored_class
-from .._args.categories import warn_of_lost_categories
-from .._args.checks import require, require_countable
+from .._args.categories import refuse_lost_categories
+from .._args.checks import Checks, require, require_countable
 from .._args.inputs import as_dense_or_ragged_ids, flat_values, with_flat_values
 from .._runtime.constants import constant
 from .._runtime.dispatch import Op, name_scope
@@ -17,7 +17,7 @@ from .bags import Bags
 from .classes import NO_CLASS, classes_of, flatten, shape_of, wide_classes
 from .dense import encode
 from .sparse import nest, with_shape
-from .strict import check_range
+from .strict import check_range, is_bad
 
 # A concat takes a node for each column. Past this many, a graph of fixed size matters more.
 _MOST_COLUMNS = 256
@@ -101,13 +101,34 @@ def _with_columns(ids: tf.Tensor | tf.RaggedTensor, columns: int) -> tf.Tensor |
     return with_flat_values(ids, require(ok, lambda: [_rule(columns), shape], values))
 
 
+def refuse_listed_columns(indices: Any, columns: int) -> None:
+    """A list is read as rows, so one that holds an array for each column would be transposed."""
+    if not (isinstance(indices, list | tuple) and len(indices) == columns > 1):
+        return
+    if all(tf.TensorShape(getattr(item, "shape", ())).rank != 0 for item in indices):
+        raise TypeError(
+            f"`indices` must be one tensor, got a list of {columns}, which may be columns or "
+            "rows: stack columns with `tf.stack(indices, axis=-1)`, or rows with `axis=0`"
+        )
+
+
 def read_columns(
-    indices: Any, depths: Sequence[int], strict: bool, ignore_index: int | None
+    indices: Any, depths: Sequence[int], ignore_index: int | None, strict: Checks | None
 ) -> tf.Tensor | tf.RaggedTensor:
     """The ids, checked to have a column for each depth and, if `strict`, to lie within them."""
-    ids = _with_columns(as_dense_or_ragged_ids(indices, "OneHotColumns"), len(depths))
-    warn_of_lost_categories(indices, depths, ignore_index)
-    return check_range(ids, constant(depths, tf.int32), ignore_index) if strict else ids
+    ids = as_dense_or_ragged_ids(indices, "OneHotColumns")
+    refuse_listed_columns(indices, len(depths))
+    ids = _with_columns(ids, len(depths))
+    refuse_lost_categories(indices, depths, ignore_index)
+    if strict is None:
+        return ids
+    values, bounds = flat_values(ids), constant(depths, tf.int32)
+    # ONNX Runtime 1.23 skips an empty reduction over a negative axis.
+    last = (values.shape.rank or 0) - 1
+    check = strict.of_rows(
+        lambda: tf.reduce_any(is_bad(values, bounds, ignore_index), last, keepdims=True)
+    )
+    return check_range(ids, bounds, ignore_index, check)
 
 
 @skip_autograph
@@ -146,9 +167,12 @@ def one_hot_columns(
         depths = as_depths(depths)
         dtype = tf.float32 if dtype is None else as_dtype(dtype)
         ignore_index = as_ignore_index(ignore_index)
-        ids = read_columns(indices, depths, strict, ignore_index)
+        checks = Checks(dtype, sparse)
+        ids = read_columns(indices, depths, ignore_index, checks if strict else None)
         values, ignored = flat_values(ids), ignored_class(ignore_index)
         if sparse:
             return nest(ids, _sparse(values, depths, ignored, dtype))
-        result = _COLUMNS((values,), scope, depths=depths, ignore_index=ignored, T=dtype)
+        result = _COLUMNS(
+            (values,), scope, checks.spoil, depths=depths, ignore_index=ignored, T=dtype
+        )
         return with_flat_values(ids, result)

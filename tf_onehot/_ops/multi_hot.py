@@ -6,19 +6,19 @@ from typing import Any
 import tensorflow as tf
 
 from .._args.arguments import as_depth, as_dtype, as_ignore_index, ignored_class
-from .._args.categories import warn_of_lost_categories
-from .._args.checks import require, require_countable
+from .._args.categories import refuse_lost_categories
+from .._args.checks import Checks, require_countable
 from .._args.inputs import AnyTensor, as_reals, flat_values
-from .._args.weights import as_weights
+from .._args.weights import as_weights, matching_weights
 from .._runtime.constants import constant
 from .._runtime.dispatch import Op, name_scope
 from .._runtime.tf_private import is_compiling, skip_autograph
 from .bags import Bags, cell_of_each_id
-from .classes import classes_of, flatten, shape_of, take, wide_classes
+from .classes import below, classes_of, flatten, shape_of, take, wide_classes
 from .count_bags import count_bags
-from .group_by_row import group_by_row
+from .group_by_row import SparseRows
 from .sparse import is_zero, nest, with_shape
-from .strict import check_range
+from .strict import check_range, is_bad
 
 # A segment sum takes about 3 ns for each cell, and two scatters 80 for each id.
 _FEW_CELLS_PER_ID = 8
@@ -64,7 +64,7 @@ def _stock(
 ) -> tf.Tensor:
     require_countable(static := _static_shape(ids, depth, row_splits))
     classes = classes_of(ids, ignore_index)
-    bags = Bags(classes, classes < depth, row_splits, depth, static)
+    bags = Bags(classes, below(classes, depth), row_splits, depth, static)
     if not counts:
         return tf.cast(bags.mark(), T)
 
@@ -145,21 +145,19 @@ def _sparse(
     return with_shape(indices, values, shape, static)
 
 
+def _bad_bags(bad: tf.Tensor, row_splits: Sequence[tf.Tensor]) -> tf.Tensor:
+    """Whether each bag has a `bad` id, as a result of depth 1."""
+    one, classes = constant(1, tf.int32), tf.fill(tf.shape(bad), constant(0, tf.int32))
+    return Bags(classes, bad, row_splits, one, _static_shape(bad, one, row_splits)).mark()
+
+
 def _restore_rows(ids: AnyTensor, flat: AnyTensor, has_splits: bool) -> AnyTensor:
-    """Gives `flat`, the encoding of the flat values, the outer structure of `ids`."""
-    is_sparse = isinstance(flat, tf.SparseTensor)
-    if isinstance(ids, tf.SparseTensor):
-        result = flat
-        if ids.shape.rank != 2:
-            shape = tf.concat([ids.dense_shape[:-1], shape_of(flat)[-1:]], axis=0)
-            result = tf.sparse.reshape(flat, shape) if is_sparse else tf.reshape(flat, shape)
-        result.set_shape(ids.shape[:-1].concatenate(flat.shape[-1:]))
-        return result
+    """Gives `flat`, the encoding of the flat values, the outer structure of dense or ragged ids."""
     if isinstance(ids, tf.Tensor) or (has_splits and ids.ragged_rank == 1):
         return flat
     if has_splits:
         ids = tf.reduce_sum(tf.zeros_like(ids, tf.int32), axis=-1)  # Drops the last partition.
-    return nest(ids, flat) if is_sparse else ids.with_flat_values(flat)
+    return nest(ids, flat) if isinstance(flat, tf.SparseTensor) else ids.with_flat_values(flat)
 
 
 @skip_autograph
@@ -206,22 +204,24 @@ def multi_hot(
         depth = as_depth(depth)
         dtype = None if dtype is None else as_dtype(dtype)
         ignore_index = as_ignore_index(ignore_index)
-        warn_of_lost_categories(indices, depth, ignore_index)
-        flat_weights = []
+        refuse_lost_categories(indices, depth, ignore_index)
         if weights is not None:
             if not counts:
                 raise ValueError(f"`weights` needs `counts=True`, got `counts={counts}`")
-            weights, dtype = as_weights(weights, ids, dtype)
-            flat_weights = [weights]
+            weights, dtype = as_weights(weights, dtype)
+        dtype = tf.float32 if dtype is None else dtype
+        checks = Checks(dtype, sparse)
+        flat_weights = [] if weights is None else [matching_weights(weights, ids, checks)]
         if strict:
-            ids = check_range(ids, depth, ignore_index)
+            # Called last of all, when the ids are in their bags.
+            check = checks.of_rows(lambda: _bad_bags(is_bad(values, depth, ignore_index), splits))
+            ids = check_range(ids, depth, ignore_index, check)
 
-        values, splits = flat_values(ids), []
+        values, splits, rows = flat_values(ids), [], None
         if isinstance(ids, tf.SparseTensor):
-            values, bounds, order, inside = group_by_row((ids.indices, ids.dense_shape, values))
-            problem = "sparse `indices` must lie inside their dense shape, got some outside"
-            splits = [require(inside, lambda: [problem, ids.dense_shape], bounds)]
-            flat_weights = [tf.gather(x, order) for x in flat_weights]
+            rows = SparseRows(ids, depth, dtype, sparse, checks)
+            values, splits = rows.values, [rows.splits]
+            flat_weights = [tf.gather(x, rows.order) for x in flat_weights]
         elif isinstance(ids, tf.RaggedTensor):
             if values.shape.rank is None:
                 raise ValueError(f"ragged `indices` must have a known rank, got shape {ids.shape}")
@@ -232,7 +232,10 @@ def multi_hot(
         attrs: dict[str, Any] = {
             "counts": bool(counts),
             "ignore_index": ignored_class(ignore_index),
-            "T": tf.float32 if dtype is None else dtype,
+            "T": dtype,
         }
-        flat = _sparse(*inputs, **attrs) if sparse else _MULTI_HOT(inputs, scope, **attrs)
-        return _restore_rows(ids, flat, bool(splits))
+        if sparse:
+            flat = _sparse(*inputs, **attrs)
+        else:
+            flat = _MULTI_HOT(inputs, scope, checks.spoil, **attrs)
+        return rows.restore(flat) if rows else _restore_rows(ids, flat, bool(splits))

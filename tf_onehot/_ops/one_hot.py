@@ -7,8 +7,8 @@ import numpy as np
 import tensorflow as tf
 
 from .._args.arguments import as_depth, as_ignore_index, as_int, ignored_class
-from .._args.categories import warn_of_lost_categories
-from .._args.checks import MAX_RANK, require, require_countable
+from .._args.categories import refuse_lost_categories
+from .._args.checks import MAX_RANK, Checks, require_countable
 from .._args.inputs import REALS, as_dense_or_ragged_ids, as_reals, flat_values, with_flat_values
 from .._args.values import as_on_and_off
 from .._runtime.dispatch import Op, name_scope
@@ -16,7 +16,7 @@ from .._runtime.tf_private import EagerTensor, eager_device, skip_autograph, try
 from .classes import classes_of, flatten, shape_of, wide_classes
 from .dense import encode
 from .sparse import is_zero, nest, with_shape
-from .strict import check_range
+from .strict import check_range, is_bad
 
 _PLAIN_IDS = (EagerTensor, np.ndarray, list, int)
 _PLAIN_DEPTHS = (int, np.int32, np.int64)
@@ -84,7 +84,7 @@ def require_zero(off: tf.Tensor, value: tf.Tensor) -> tf.Tensor:
     rule = "`off_value` must be zero when `sparse=True`, got"
     known = tf.get_static_value(off)
     if known is None:
-        return require(is_zero(off), lambda: [rule, off], value)
+        return Checks(sparse=True).require(is_zero(off), lambda: [rule, off], value)
     if known:
         raise ValueError(f"{rule} {known}")
     return value
@@ -131,6 +131,8 @@ def _call_directly(
     ):
         return None
     ids = indices if type(indices) is EagerTensor else as_reals(indices, "indices", "OneHot")
+    if type(indices) is list:
+        refuse_lost_categories(indices, depth, ignore_index)
     zeros = on == 0 and str(on), off == 0 and str(off)
     rest = _eager_arguments(depth, on, off, axis, dtype, ignore_index, (device, ids.device), zeros)
     if rest and tensors:
@@ -172,7 +174,8 @@ def one_hot(
         dtype: The result's type. Defaults to that of the values, else float32.
         name: A name for the operation.
         strict: Whether an out-of-range id other than `ignore_index` raises
-            `tf.errors.InvalidArgumentError`. XLA drops this check.
+            `tf.errors.InvalidArgumentError`. Under XLA, TFLite and ONNX its row is NaN
+            instead, or for a result that cannot hold NaN, the call is refused.
         ignore_index: An id that lights nothing, such as padding or a void label.
         sparse: Whether to return a `SparseTensor`. Needs a zero `off_value`.
 
@@ -189,14 +192,18 @@ def one_hot(
         depth = as_depth(depth)
         on, off = as_on_and_off(on_value, off_value, dtype)
         ignore_index = as_ignore_index(ignore_index)
-        warn_of_lost_categories(indices, depth, ignore_index)
+        refuse_lost_categories(indices, depth, ignore_index)
         ragged_rank = 0 if isinstance(ids, tf.Tensor) else ids.ragged_rank
         axis = resolve_axis(axis, ids.shape.rank, ragged_rank)
+        checks = Checks(on.dtype, sparse)
         if strict:
-            ids = check_range(ids, depth, ignore_index)
+            given = flat_values(ids)
+            check = checks.of_rows(lambda: tf.expand_dims(is_bad(given, depth, ignore_index), axis))
+            ids = check_range(ids, depth, ignore_index, check)
         values, ignored = flat_values(ids), ignored_class(ignore_index)
         if sparse:
             values = require_zero(off, values)
             return nest(ids, _sparse(values, depth, on, axis, ignored))
-        result = _ONE_HOT((values, depth, on, off), scope, axis=axis, ignore_index=ignored)
+        inputs = values, depth, on, off
+        result = _ONE_HOT(inputs, scope, checks.spoil, axis=axis, ignore_index=ignored)
         return with_flat_values(ids, result)

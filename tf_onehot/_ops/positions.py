@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
+from .._args.checks import nan_where
 from .._runtime.constants import constant
-from .classes import count_to, flatten, shape_of, widen
+from .classes import below, count_to, flatten, shape_of, widen
 
 
 def sum_type(dtype: tf.DType) -> tf.DType:
@@ -32,7 +33,8 @@ class Positions:
 
     @functools.cached_property
     def _is_class(self) -> tf.Tensor:
-        return (self._wide >= constant(0, tf.int64)) & (self._wide < tf.cast(self._count, tf.int64))
+        count = tf.cast(self._count, tf.int64)
+        return (self._wide >= constant(0, tf.int64)) & below(self._wide, count)
 
     @functools.cached_property
     def kept(self) -> tf.Tensor:
@@ -61,8 +63,8 @@ class Positions:
         return tf.where(kept, values, constant(fill, values.dtype))
 
     def poison(self, dtype: tf.DType) -> tf.Tensor:
-        """NaN for a bad label, and otherwise 0. In ONNX, a select would spread the NaN."""
-        return tf.sqrt(-tf.cast(self.is_bad, dtype))
+        """NaN for a bad label, and otherwise 0."""
+        return nan_where(self.is_bad, dtype)
 
     def cells(self, predictions: tf.Tensor, axis: int) -> tf.Tensor:
         """Where the flattened predictions hold each label's own."""

@@ -5,20 +5,26 @@ from typing import Any
 
 import tensorflow as tf
 
-from .._args.checks import require
+from .._args.checks import Check, require
 from .._args.inputs import AnyTensor, flat_values, with_flat_values
 from .._runtime.constants import constant
 from .._runtime.dispatch import Op
 from .classes import flatten, join, shape_of, take, widen
 
 
-def _stock(ids: tf.Tensor, depths: tf.Tensor, allowed: Sequence[int]) -> tf.Tensor:
+def _is_bad(ids: tf.Tensor, depths: tf.Tensor, allowed: Sequence[int]) -> tf.Tensor:
     wide = widen(ids)
     bad = (wide < constant(0, tf.int64)) | (wide >= tf.cast(depths, tf.int64))
     for value in allowed:
         bad &= tf.not_equal(wide, constant(value, tf.int64))
+    return bad
+
+
+def _stock(ids: tf.Tensor, depths: tf.Tensor, allowed: Sequence[int]) -> tf.Tensor:
+    bad = _is_bad(ids, depths, allowed)
     # ArgMax gives the first of equals, and one more at the end stands for "none".
-    return tf.argmax(join(flatten(bad), constant([True])), axis=constant(0, tf.int32))
+    marks = tf.cast(join(flatten(bad), constant([True])), tf.float32)  # ONNX refuses bools.
+    return tf.argmax(marks, axis=constant(0, tf.int32))
 
 
 # On a GPU the stock form runs, so that only its verdict is copied to the host.
@@ -31,6 +37,11 @@ def allowed_ids(ignore_index: int | None, dtype: tf.DType) -> list[int]:
     if ignore_index is None or not int(lowest) <= ignore_index <= int(highest):
         return []
     return [ignore_index - 2**64 if ignore_index >= 2**63 else ignore_index]
+
+
+def is_bad(ids: tf.Tensor, depths: tf.Tensor, ignore_index: int | None) -> tf.Tensor:
+    """Whether `strict` refuses each id."""
+    return _is_bad(ids, depths, allowed_ids(ignore_index, ids.dtype))
 
 
 def first_bad_id(ids: tf.Tensor, depths: tf.Tensor, ignore_index: int | None = None) -> tf.Tensor:
@@ -53,7 +64,12 @@ def coordinates(ids: tf.Tensor | tf.RaggedTensor, position: tf.Tensor) -> tf.Ten
 
 
 def check_range(
-    ids: AnyTensor, depths: tf.Tensor, ignore_index: int | None, name: str = "indices"
+    ids: AnyTensor,
+    depths: tf.Tensor,
+    ignore_index: int | None,
+    check: Check = require,
+    name: str = "indices",
+    remedy: Sequence[str] = (),
 ) -> AnyTensor:
     """Returns `ids`, checked against a scalar depth or one for each column."""
     values = flat_values(ids)
@@ -81,7 +97,7 @@ def check_range(
             value, depth = value[0], flatten(depth)[0]
         where = ["got", value, "at position", place]
         if (known := tf.get_static_value(depth)) is not None and known.ndim == 0:
-            return [f"`{name}` must be whole numbers in [0, {known}),", *where]
+            return [f"`{name}` must be whole numbers in [0, {known}),", *where, *remedy]
         return [f"`{name}` must be whole numbers in [0, depth),", *where, "where depth is", depth]
 
-    return with_flat_values(ids, require(tf.equal(first, count), message, values))
+    return with_flat_values(ids, check(tf.equal(first, count), message, values))

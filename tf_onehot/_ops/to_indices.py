@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from .._args.arguments import as_depths, as_int
@@ -11,7 +12,7 @@ from .._args.inputs import AnyTensor, as_reals, flat_values, with_flat_values
 from .._runtime.constants import constant
 from .._runtime.dispatch import name_scope
 from .._runtime.tf_private import skip_autograph
-from .classes import NO_CLASS, join, take
+from .classes import NO_CLASS, ascending, below, take
 
 
 def _comparable(x: tf.Tensor) -> tf.Tensor:
@@ -21,36 +22,70 @@ def _comparable(x: tf.Tensor) -> tf.Tensor:
     return tf.cast(x, tf.int64) if x.dtype == tf.uint32 else x
 
 
+def _lowest(dtype: tf.DType) -> tf.Tensor:
+    return constant(-np.inf if dtype.is_floating else dtype.min, dtype)
+
+
 def _from_dense(x: tf.Tensor, axis: int) -> tf.Tensor:
-    zero = constant(0, x.dtype)
-    # ArgMax is led astray by NaN. It gives the first of equals: here, a zero put in front.
-    front = tf.zeros_like(tf.reduce_max(x, axis, keepdims=True))
-    lit = tf.concat([front, tf.where(x > zero, tf.maximum(x, zero), zero)], axis)
-    return tf.argmax(lit, axis) - constant(1, tf.int64)
+    # ArgMax is led astray by NaN.
+    clean = tf.where(tf.math.is_nan(x), _lowest(x.dtype), x) if x.dtype.is_floating else x
+    top = tf.reduce_max(clean, axis, keepdims=True)
+    stands_out = tf.reduce_any(x < top if x.dtype.is_floating else below(x, top), axis)
+    stands_out |= tf.squeeze(top > constant(0, x.dtype), axis)
+    if not (x.shape.rank and x.shape[axis]):  # ArgMax refuses an empty axis.
+        clean = tf.concat([clean, top], axis)
+    return tf.where(stands_out, tf.argmax(clean, axis), constant(-1, tf.int64))
+
+
+def _first_of_each(places: tf.Tensor, ok: tf.Tensor, cell: tf.Tensor, count: tf.Tensor) -> Any:
+    """For each cell, the least of its places that is `ok`, else NO_CLASS or more."""
+    # As floats, since a GPU has no minimum of int64.
+    chosen = tf.cast(tf.where(ok, places, NO_CLASS), tf.float64)
+    return tf.math.unsorted_segment_min(chosen, cell, count)
+
+
+def _first_zeros(place: tf.Tensor, cell: tf.Tensor, sizes: tf.Tensor) -> tf.Tensor:
+    """For each cell, the first place that is not among its `sizes` entries."""
+    order = ascending(cell * NO_CLASS + place)
+    place, cell = take(place, order), take(cell, order)
+    rank = tf.range(tf.size(cell, tf.int64)) - take(tf.cumsum(sizes, exclusive=True), cell)
+    gap = _first_of_each(rank, place > rank, cell, tf.size(sizes, tf.int64))
+    return tf.minimum(gap, tf.cast(sizes, tf.float64))
 
 
 def _from_sparse(x: tf.SparseTensor, axis: int, depths: Sequence[int] | None) -> tf.Tensor:
+    """A cell is what gives one id: a row along `axis`, or one column's part of it."""
     axis %= tf.size(x.dense_shape)
     values = _comparable(x.values)
-    lit = values > 0
-    indices, values = tf.boolean_mask(x.indices, lit), tf.boolean_mask(values, lit)
-    ends = tf.cumsum(constant([NO_CLASS] if depths is None else depths, tf.int64))
+    stored = tf.not_equal(values, 0)
+    indices, values = tf.boolean_mask(x.indices, stored), tf.boolean_mask(values, stored)
+    widths = x.dense_shape[axis][None] if depths is None else constant(depths, tf.int64)
+    ends = tf.cumsum(widths)
     block = tf.searchsorted(ends, indices[:, axis], side="right", out_type=tf.int64)
-    place = indices[:, axis] - take(join(constant([0], tf.int64), ends), block)
+    place = indices[:, axis] - take(ends - widths, block)
 
     is_axis = tf.equal(tf.range(tf.size(x.dense_shape)), axis)
     shape = tf.where(is_axis, tf.size(ends, tf.int64), x.dense_shape)
     strides = tf.math.cumprod(shape, exclusive=True, reverse=True)
     cell = tf.reduce_sum(tf.where(is_axis, block[:, None], indices) * strides, axis=1)
     count = tf.reduce_prod(shape)
-    is_top = tf.equal(values, take(tf.math.unsorted_segment_max(values, cell, count), cell))
-    # As floats, since a GPU has no minimum of int64.
-    places = tf.cast(tf.where(is_top, place, NO_CLASS), tf.float64)
-    first = tf.math.unsorted_segment_min(places, cell, count)
+
+    def how_many(ok: tf.Tensor) -> tf.Tensor:
+        return tf.math.unsorted_segment_sum(tf.cast(ok, tf.int64), cell, count)
+
+    # The zeros that are not stored count too, and win where all else is below them.
+    sizes = how_many(tf.ones_like(cell, tf.bool))
+    clean = tf.where(tf.equal(values, values), values, _lowest(values.dtype))
+    top = take(tf.math.unsorted_segment_max(clean, cell, count), cell)
+    zero_wins = (take(sizes, cell) < take(widths, block)) & (top <= 0)
+    top = tf.where(zero_wins, constant(0, top.dtype), top)
+    first = _first_of_each(place, tf.equal(values, top), cell, count)
+    beaten = how_many(zero_wins)
+    zeros = _first_zeros(place[zero_wins], cell[zero_wins], beaten)
+    first = tf.where(beaten > 0, zeros, first)
+    stands_out = (how_many((values > 0) | (values < top)) > 0) & (first < NO_CLASS)
     shape = tf.boolean_mask(shape, ~is_axis) if depths is None else shape
-    return tf.cast(
-        tf.where(tf.reshape(first < NO_CLASS, shape), tf.reshape(first, shape), -1), tf.int32
-    )
+    return tf.cast(tf.reshape(tf.where(stands_out, first, -1), shape), tf.int32)
 
 
 def _resolve_axis(axis: Any, encoded: AnyTensor) -> int:
@@ -85,10 +120,9 @@ def _with_width(encoded: AnyTensor, axis: int, width: int) -> AnyTensor:
 def to_indices(
     encoded: Any, *, axis: int = -1, depths: Sequence[int] | None = None, name: str | None = None
 ) -> tf.Tensor | tf.RaggedTensor:
-    """Turns an encoding, or probabilities, back into ids.
+    """Turns an encoding, probabilities or logits back into ids.
 
-    Unlike `tf.argmax`, it does not take an empty row for class 0. For logits, which may all be
-    negative, use that.
+    Unlike `tf.argmax`, it does not take an empty row for class 0.
 
     >>> tf_onehot.to_indices([[0, 1, 0], [0, 0, 0], [0.2, 0.1, 0.7]]).numpy().tolist()
     [1, -1, 2]
@@ -102,8 +136,8 @@ def to_indices(
         name: A name for the operation.
 
     Returns:
-        As int32, the place of the largest value, the first among equals; or -1 where no value
-        is above zero. NaN is not above zero.
+        As int32, the place of the largest value, the first among equals; or -1 where the values
+        are all the same, and not above zero. NaN is passed over.
     """
     with name_scope(name or "to_indices"):
         encoded = as_reals(encoded, "encoded", layer=None)

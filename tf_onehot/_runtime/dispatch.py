@@ -37,7 +37,8 @@ class Op:
     """A custom op, and the same computation in stock ops.
 
     Call it with its inputs, in the order of its definition, and the attrs that they do not
-    imply. It returns its output, or a sequence if it has several.
+    imply. It returns its output, or a sequence if it has several. While tracing, `spoil` is
+    applied to the stock form's outputs alone: where our kernel runs, so do assertions.
 
     Args:
         name: The registered name.
@@ -71,12 +72,18 @@ class Op:
         is_dtensor = "CUSTOM" in device + ids_device  # Which can shard only stock ops.
         return not is_dtensor and _kernel_device(device) in self._devices
 
-    def __call__(self, inputs: Sequence[Any], name: str | None = None, **attrs: Any) -> Any:
+    def __call__(
+        self,
+        inputs: Sequence[Any],
+        name: str | None = None,
+        spoil: Callable[[tf.Tensor], tf.Tensor] = lambda result: result,
+        **attrs: Any,
+    ) -> Any:
         if (device := eager_device()) is not None:
             form = self._custom if self.runs_eagerly(device, inputs[0].device) else self._stock
             return form(*inputs, **attrs)
         warn_if_built_without_cuda()
-        results = tf.nest.flatten(self._stock(*inputs, **attrs))
+        results = list(map(spoil, tf.nest.flatten(self._stock(*inputs, **attrs))))
         call = self._signature.describe(inputs, attrs)
         if self._gradient is None or not self._sources(inputs):
             flat = list(map(without_gradient, tf.nest.flatten(inputs)))
@@ -91,8 +98,8 @@ class Op:
         with stop_recording():
             marked = mark(results, call, tf.nest.flatten(inputs), name)
 
-        def backward(*upstream: tf.Tensor | None) -> list[tf.Tensor | None]:
-            return self._backward(upstream, marked, inputs, attrs)
+        def backward(flat: Sequence[tf.Tensor], *upstream: tf.Tensor | None) -> list[Any]:
+            return self._backward(upstream, marked, tf.nest.pack_sequence_as(inputs, flat), attrs)
 
         set_gradient(marked, tf.nest.flatten(inputs), backward)
         return self._pack(marked)

@@ -1,18 +1,20 @@
 """Every private TensorFlow API that this package uses."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import tensorflow as tf
 from tensorflow.python import pywrap_tfe
 from tensorflow.python.eager import context, core, record
-from tensorflow.python.framework import kernels, op_def_library, op_def_registry, ops
+from tensorflow.python.framework import kernels, op_def_library, op_def_registry, ops, tensor_util
 from tensorflow.python.ops import control_flow_util
 from tensorflow.python.util import _pywrap_util_port
 
 EagerTensor = ops.EagerTensor
 attr_value = op_def_library.value_to_attr_value
 op_def = op_def_registry.get
+evaluate_constant = tensor_util.try_evaluate_constant
 stop_recording = record.stop_recording
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -27,10 +29,15 @@ def set_gradient(
     """Gives a node's first `outputs` a gradient for its last `inputs`, and none for the others.
 
     Tapes and `tf.gradients` both use it. Unlike `tf.custom_gradient`, it is not saved.
+
+    `backward` takes those inputs, then each upstream gradient. It must use no other tensor: in
+    a branch or a loop, the node's own inputs stand for those that were captured from outside.
     """
-    skipped = [None] * (len(outputs[0].op.inputs) - len(inputs))
-    outputs[0].op._gradient_function = lambda _, *upstream: skipped + backward(*upstream)
-    record.record_operation("Marker", list(outputs), list(inputs), backward)
+    node = outputs[0].op
+    skipped = len(node.inputs) - len(inputs)
+    own = functools.partial(backward, list(node.inputs[skipped:]))
+    node._gradient_function = lambda _, *upstream: [None] * skipped + own(*upstream)
+    record.record_operation("Marker", list(outputs), list(inputs), own)
 
 
 def kernel_devices(op: str) -> set[str]:

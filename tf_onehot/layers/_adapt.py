@@ -8,8 +8,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from .._args.tables import Column, columns_of, read_column, rows_of
-from ._vocabulary import Category, as_categories, is_present
+from .._args.tables import AS_TEXT, Column, columns_of, read_column, rows_of
+from ._vocabulary import Category, as_categories, exact_keys, is_present
 
 # Enough to hide the cost of a step, which is about that of 5,000 rows.
 _ROWS_AT_ONCE = 2**16
@@ -25,7 +25,7 @@ def whole_keys(column: Column, name: str) -> tf.Tensor:
             f"{value.decode() if isinstance(value, bytes) else value}: "
             "leave it out, or convert it to text"
         )
-    return tf.reshape(column.keys, [-1])
+    return tf.reshape(exact_keys(column, name), [-1])
 
 
 class Tally:
@@ -43,7 +43,9 @@ class Tally:
         if not tf.reduce_any(present):
             return
         if self._parts and keys.dtype != self._parts[0][0].dtype:
-            raise TypeError(f"column {self._name!r} must hold only text or only numbers, got both")
+            raise TypeError(
+                f"column {self._name!r} must hold only text or only numbers, got both. {AS_TEXT}"
+            )
         self.dtype = column.dtype if self.dtype in (None, tf.bool) else self.dtype
         self._parts.append((keys, tf.cast(counts, tf.int64)))
         self._unmerged += len(keys)

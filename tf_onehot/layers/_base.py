@@ -7,16 +7,22 @@ import numpy as np
 import tensorflow as tf
 
 from .._args.arguments import as_ignore_index
-from .._args.categories import warn_of_lost_categories
-from .._args.inputs import AnyTensor, as_reals, check_real, is_symbolic
+from .._args.casts import Stop, stops_of, without_accidents
+from .._args.categories import refuse_lost_categories
+from .._args.fed import EXACT_BELOW
+from .._args.inputs import (
+    AnyTensor,
+    as_reals,
+    check_real,
+    flat_values,
+    is_symbolic,
+    with_flat_values,
+)
+from .._ops.columns import refuse_listed_columns
 from .._runtime.tf_private import skip_autograph
 
 Shape = tuple[int | None, ...]
 _Class = TypeVar("_Class", bound=type)
-
-# The most classes whose ids survive a cast to each narrow type.
-EXACT_CLASSES = {"bool": 2, "int8": 2**7, "uint8": 2**8, "int16": 2**15, "uint16": 2**16}
-EXACT_CLASSES |= {"bfloat16": 2**8, "float16": 2**11, "float32": 2**24}
 
 
 def public(layer: _Class) -> _Class:
@@ -52,6 +58,7 @@ class Layer(keras.layers.Layer):
             )
         super().__init__(*args, **{**kwargs, "autocast": False})
         self.strict = bool(strict)
+        self.supports_jit = not self.strict  # XLA cannot raise.
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "strict": self.strict}
@@ -76,21 +83,39 @@ class IdLayer(Layer):
     def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
         # Keras would take a list for many inputs, and narrow a NumPy array.
         ids = as_argument(inputs, "inputs")
-        warn_of_lost_categories(inputs, self._depths, self.ignore_index)
-        self._refuse_rounded(keras.backend.standardize_dtype(ids.dtype))
+        refuse_listed_columns(inputs, self._depths.size)
+        refuse_lost_categories(inputs, self._depths, self.ignore_index)
+        if is_symbolic(ids):
+            dtype = keras.backend.standardize_dtype(ids.dtype)
+            self._refuse_rounded(Stop(dtype, self._depths.max(initial=0), False))
+        else:
+            ids = self._before_casts(ids)
         given = [x for x in (ids, *kwargs.values()) if isinstance(x, AnyTensor)]
         if not self.built and any(x.shape.rank is None for x in given):
             self.build(None)  # Keras would ask for the shape, which it cannot read.
         return super().__call__(ids, *args, **kwargs)
 
-    def _refuse_rounded(self, dtype: str) -> None:
+    def _before_casts(self, ids: AnyTensor) -> AnyTensor:
+        """The ids, without what a model's casts did to them by accident."""
+        values = flat_values(ids)
+        for stop in stops_of(values, tuple(self._depths.ravel().tolist())):
+            self._refuse_rounded(stop)
+        # A `Sequential` with no `Input` casts to its first layer's compute dtype.
+        if (mended := without_accidents(values, self.compute_dtype)) is values:
+            return ids
+        result = with_flat_values(ids, mended)
+        if (mask := getattr(ids, "_keras_mask", None)) is not None:
+            result._keras_mask = mask
+        return result
+
+    def _refuse_rounded(self, stop: Stop) -> None:
         """Raises if Keras may have cast the ids to a type that cannot hold every class."""
-        policy, classes = keras.config.dtype_policy(), self._depths.max(initial=0)
-        may_be_cast = dtype in (self.compute_dtype, policy.compute_dtype, keras.config.floatx())
-        if may_be_cast and classes > EXACT_CLASSES.get(dtype, np.inf):
+        dtype, classes, is_cast = stop
+        usual = self.compute_dtype, keras.config.dtype_policy().compute_dtype, keras.config.floatx()
+        if (is_cast or dtype in usual) and classes > EXACT_BELOW.get(dtype, np.inf):
             raise ValueError(
                 f"`inputs` must be exact ids for {classes} classes, got {dtype}, which has "
-                f"room for {EXACT_CLASSES[dtype]}. A model may cast its inputs to the compute "
+                f"room for {EXACT_BELOW[dtype]}. A model may cast its inputs to the compute "
                 "dtype before this layer sees them: begin it with keras.Input(shape, "
                 'dtype="int32"), give a subclassed model int32 ids, and give dtype="int32" to '
                 "any layer before this one, such as Concatenate."

@@ -30,7 +30,8 @@ class OneHotChars(Layer):
         ambiguous: Further characters, each of which shares a 1 evenly among some letters.
         case_sensitive: Whether "a" and "A" differ.
         strict: Whether a byte that lights nothing is an error.
-        mask: Whether to give later layers a mask that leaves out the padding.
+        mask: Whether to give later layers a mask that leaves out the padding. By default it
+            does if there is no `length`, since the padding then depends on the rest of the batch.
         **kwargs: Those of `keras.layers.Layer`. The result has the compute dtype.
     """
 
@@ -42,7 +43,7 @@ class OneHotChars(Layer):
         ambiguous: Mapping[str, str] | None = None,
         case_sensitive: bool = False,
         strict: bool = False,
-        mask: bool = False,
+        mask: bool | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(strict, **kwargs)
@@ -50,7 +51,7 @@ class OneHotChars(Layer):
         self.alphabet, self.case_sensitive = read.letters, read.case_sensitive
         self.ambiguous = dict(read.ambiguous) or None
         self.length = as_length(length)
-        self.mask = self.supports_masking = bool(mask)
+        self.mask = self.supports_masking = self.length is None if mask is None else bool(mask)
         self.supports_jit = False
 
     @skip_autograph

@@ -7,6 +7,7 @@ import keras
 import tensorflow as tf
 
 from .._args.arguments import as_depths
+from .._args.checks import Checks
 from .._args.inputs import AnyTensor, flat_values, with_flat_values
 from .._ops.columns import check_columns, read_columns
 from .._ops.product import columns_product
@@ -32,7 +33,7 @@ class OneHotDense(IdLayer, keras.layers.Dense):
         activation: As for `Dense`.
         use_bias: As for `Dense`.
         *args: The rest of `Dense`'s arguments.
-        strict: Whether an out-of-range id is an error. XLA drops this check.
+        strict: Whether an out-of-range id is an error. It keeps Keras from using XLA.
         ignore_index: An id that adds nothing, in every column.
         **kwargs: The rest of `Dense`'s arguments. Its weights are this layer's too.
     """
@@ -63,12 +64,14 @@ class OneHotDense(IdLayer, keras.layers.Dense):
 
     @skip_autograph
     def call(self, inputs: AnyTensor) -> AnyTensor:
-        ids = read_columns(inputs, self.depths, self.strict, self.ignore_index)
+        checks = Checks()
+        ids = read_columns(inputs, self.depths, self.ignore_index, checks if self.strict else None)
         kernel = keras.ops.cast(self.kernel, self.compute_dtype)
         result = columns_product(flat_values(ids), self.depths, self.ignore_index, kernel)
         if self.use_bias:
             result += keras.ops.cast(self.bias, self.compute_dtype)
-        return with_flat_values(ids, self.activation(result))
+        # After the activation, which might turn NaN into 0.
+        return with_flat_values(ids, checks.spoil(self.activation(result)))
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         check_columns(tf.TensorShape(input_shape), len(self.depths))

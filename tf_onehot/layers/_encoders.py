@@ -52,7 +52,7 @@ class _Encoder(IdLayer):
     ) -> None:
         super().__init__(depths, strict, ignore_index, **kwargs)
         self.sparse = bool(sparse)
-        self.supports_jit = not self.sparse
+        self.supports_jit = not (self.sparse or self.strict)
 
     def build(self, input_shape: Shape | None) -> None:
         """There are no weights to make."""
@@ -95,7 +95,7 @@ class OneHot(_Encoder):
         on_value: The value where an id matches. Defaults to 1.
         off_value: The value elsewhere. Defaults to 0.
         axis: Where the new axis goes; the batch axis is 0.
-        strict: Whether an out-of-range id is an error. XLA drops this check.
+        strict: Whether an out-of-range id is an error. It keeps Keras from using XLA.
         ignore_index: An id that lights nothing, such as padding or a void label.
         sparse: Whether to return a `SparseTensor`.
         mask: Whether to give later layers a mask that leaves out `ignore_index`, and whatever
@@ -167,7 +167,7 @@ class CategoryEncoding(_Encoder):
         output_mode: "one_hot" encodes each id, after dropping a last dimension known
             to be 1 at rank 2 or more. "multi_hot" and "count" reduce the last axis.
         sparse: Whether to return a `SparseTensor`.
-        strict: Whether an out-of-range id is an error. XLA drops this check.
+        strict: Whether an out-of-range id is an error. It keeps Keras from using XLA.
         ignore_index: An id that lights nothing, such as padding.
         mask: In "one_hot" mode, whether to give later layers a mask that leaves out
             `ignore_index`, and whatever an incoming mask left out.
@@ -272,7 +272,7 @@ class OneHotColumns(_Encoder):
 
     Args:
         depths: The number of classes in each column.
-        strict: Whether an out-of-range id is an error. XLA drops this check.
+        strict: Whether an out-of-range id is an error. It keeps Keras from using XLA.
         ignore_index: An id that lights nothing, in every column.
         sparse: Whether to return a `SparseTensor`.
         **kwargs: Those of `keras.layers.Layer`. The result has the compute dtype.

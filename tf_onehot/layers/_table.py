@@ -12,12 +12,14 @@ import numpy as np
 import tensorflow as tf
 
 from .._args.arguments import as_dtype, as_static_depth
-from .._args.inputs import is_symbolic
+from .._args.inputs import is_symbolic, is_tensor
 from .._args.tables import columns_of, read_column, rows_of
 from .._ops.columns import one_hot_columns
 from .._runtime.tf_private import skip_autograph
 from ._adapt import count, find_infrequent, whole_keys
 from ._base import Layer, Shape, public
+from ._digests import Digests
+from ._lookups import BLANK
 from ._vocabulary import Category, Vocabulary, as_categories, as_key, is_present
 
 
@@ -88,7 +90,8 @@ class OneHotTable(Layer):
         min_frequency: A count, or a share of the rows. Categories that `adapt` sees less often
             share one last feature in their column.
         max_categories: The most features for a column, that shared one included.
-        strict: Whether an unseen value is an error. A missing one never is.
+        strict: Whether an unseen value is an error. A missing one never is. Under XLA,
+            TFLite and ONNX its row is NaN instead.
         sparse: Whether to return a `SparseTensor`.
         **kwargs: Those of `keras.layers.Layer`. The result has the compute dtype.
 
@@ -120,8 +123,8 @@ class OneHotTable(Layer):
         self._given = () if categories is None else _read_categories(categories)
         self._known: tuple[Vocabulary, ...] = ()
         # Keras 3.12's export would not find tables in a list of the layer's own.
-        self._lookups = tf.Module()
-        self._is_in_a_graph = False
+        self._lookups = Digests()
+        self._is_in_use = self._is_in_a_node = False
         if self._given and min_frequency is None and max_categories is None:
             self._learn([(each.name, each.categories, ()) for each in self._given])
 
@@ -133,13 +136,13 @@ class OneHotTable(Layer):
         )
         if known == tuple(self._known):
             return
-        if self._is_in_a_graph:
+        if self._is_in_use:
             raise RuntimeError(
-                "`adapt` must not change the categories of a layer that a functional model "
-                "or a graph already uses: make a new layer"
+                "`adapt` must not change the categories of a layer that a model or a graph "
+                "already uses, or that was loaded: make a new layer"
             )
-        with tf.init_scope(), tf.device("CPU"):
-            self._known, self._lookups.tables = known, [each.make_table() for each in known]
+        self._lookups.accept(known)
+        self._known = known
 
     @property
     def _vocabularies(self) -> tuple[Vocabulary, ...]:
@@ -209,15 +212,28 @@ class OneHotTable(Layer):
                 for each in self._vocabularies
             }
 
+    def _by_name(self, inputs: Any) -> Any:
+        """The columns as a dict, if they are the list that `__call__` records in a model."""
+        if not (isinstance(inputs, list | tuple) and len(inputs) == len(self._vocabularies)):
+            return inputs
+        return {each.name: x for each, x in zip(self._vocabularies, inputs, strict=True)}
+
     @skip_autograph
     def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(inputs, list) and all(
+            is_symbolic(x) or (self._is_in_a_node and is_tensor(x)) for x in inputs
+        ):
+            inputs = self._by_name(inputs)
         columns = self._select(inputs, "inputs")
         is_model = any(map(is_symbolic, columns.values()))
         if not self.built:
             self.build(None)  # Keras would ask for the shapes, which may be unknown.
-        # Keras would take a list for many inputs, and narrow a NumPy array.
-        result = super().__call__(columns if is_model else self._keys(columns), *args, **kwargs)
-        self._is_in_a_graph |= is_model or not tf.executing_eagerly()
+        # A model saves its symbolic arguments, and would read some keys of a dict as its own.
+        # Of real ones, Keras would take a list for many inputs, and narrow a NumPy array.
+        given = list(columns.values()) if is_model else self._keys(columns)
+        result = super().__call__(given, *args, **kwargs)
+        self._is_in_a_node |= is_model
+        self._is_in_use |= is_model or not tf.executing_eagerly()
         return result
 
     def build(self, input_shape: Any) -> None:
@@ -225,22 +241,40 @@ class OneHotTable(Layer):
 
     @skip_autograph
     def call(self, inputs: Mapping[str, tf.Tensor]) -> tf.Tensor | tf.SparseTensor:
-        ids = [
-            each.look_up(table, inputs[each.name], self.strict)
-            for each, table in zip(self._vocabularies, self._lookups.tables, strict=True)
-        ]
-        options = {"dtype": self.compute_dtype, "sparse": self.sparse}
+        self._is_in_use |= self._get_call_context().entry_layer is not self
+        with tf.device("CPU"):
+            ids = [
+                each.look_up(lookup, inputs[each.name], self.strict)
+                for each, lookup in zip(self._vocabularies, self._lookups.lookups, strict=True)
+            ]
+        options: dict[str, Any] = {"dtype": self.compute_dtype, "sparse": self.sparse}
+        if self.strict and not tf.executing_eagerly():  # For where assertions are dropped.
+            options |= {"strict": True, "ignore_index": BLANK}
         return one_hot_columns(tf.stack(ids, axis=-1), self.depths, **options)
 
-    def compute_output_shape(self, input_shape: Mapping[str, Shape]) -> Shape:
-        rows = rows_of({each.name: input_shape[each.name] for each in self._vocabularies})
+    def compute_output_shape(self, input_shape: Mapping[str, Shape] | Sequence[Shape]) -> Shape:
+        shapes = self._by_name(input_shape)
+        rows = rows_of({each.name: shapes[each.name] for each in self._vocabularies})
         return (*(rows or ()), sum(self.depths))
 
-    def compute_output_spec(self, inputs: Mapping[str, Any], *_: Any, **__: Any) -> Any:
+    def compute_output_spec(self, inputs: Any, *_: Any, **__: Any) -> Any:
+        inputs = self._by_name(inputs)
         for each in self._vocabularies:
             each.check_type(tf.as_dtype(inputs[each.name].dtype))
         shape = self.compute_output_shape({name: x.shape for name, x in inputs.items()})
         return keras.KerasTensor(shape, self.compute_dtype, sparse=self.sparse)
+
+    def build_from_config(self, config: Mapping[str, Any]) -> None:
+        super().build_from_config(config)
+        self._is_in_use |= bool(self._known)
+
+    def save_own_variables(self, store: Any) -> None:
+        super().save_own_variables(store)
+        self._lookups.save(store)
+
+    def load_own_variables(self, store: Any) -> None:
+        super().load_own_variables(self._lookups.load(store))
+        self._is_in_use |= bool(self._known)
 
     def get_config(self) -> dict[str, Any]:
         # Lists, since Keras reads some keys of a dict as its own.

@@ -2,21 +2,26 @@
 
 import dataclasses
 import functools
+import hashlib
+import json
 from typing import Any, TypeAlias
 
 import numpy as np
 import tensorflow as tf
 
-from .._args.checks import require
-from .._args.tables import MISSING, Column
-from ._base import EXACT_CLASSES
+from .._args.casts import MISSING
+from .._args.checks import Check, insist, require
+from .._args.fed import EXACT_BELOW
+from .._args.tables import Column
+from ._lookups import BLANK, UNSEEN, Lookup, make_lookup
 
 Category: TypeAlias = str | int
 
-# Neither lights anything, but only the second is an error under `strict`.
-_BLANK, _UNSEEN = -2, -1
 # So that any bytes survive as text in a config.
 _CODEC = ("utf-8", "surrogateescape")
+_insist = functools.partial(
+    insist, for_xla="a table's floats cannot be checked: feed it `as_tensors(data)`"
+)
 
 
 def as_categories(keys: tf.Tensor, dtype: tf.DType | None) -> list[Category]:
@@ -39,6 +44,20 @@ def missing_key(dtype: tf.DType) -> Category:
 
 def is_present(keys: tf.Tensor) -> tf.Tensor:
     return tf.not_equal(keys, tf.constant(missing_key(keys.dtype), keys.dtype))
+
+
+def exact_keys(column: Column, name: str, largest: float = np.inf) -> tf.Tensor:
+    """The keys, provided that no float can have been rounded to a category of up to `largest`."""
+    keys, limit = column.keys, EXACT_BELOW.get(column.narrowest or "")
+    if limit is None or largest < limit:
+        return keys
+    problem = (
+        f"column {name!r} must hold exact numbers, got {column.narrowest} of {limit} or more. Keep "
+        'them as integers, as pandas\' "Int64" does despite gaps. Begin a model with '
+        "`get_inputs()`, and feed it `as_tensors(data)`."
+    )
+    is_large = is_present(keys) & ((keys >= limit) | (keys <= -limit))
+    return _insist(~tf.reduce_any(is_large), lambda: [problem], keys)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,7 +86,7 @@ class Vocabulary:
         ids = np.where(is_frequent, np.cumsum(is_frequent) - 1, is_frequent.sum())
         is_binary = ids.max(initial=0) == 1
         if self.drop == "first" or (self.drop == "if_binary" and is_binary):
-            return np.where(ids == 0, _BLANK, ids - 1)
+            return np.where(ids == 0, BLANK, ids - 1)
         return ids
 
     @functools.cached_property
@@ -80,10 +99,15 @@ class Vocabulary:
             labels[int(self._ids[self.infrequent[0]])] = "infrequent_sklearn"
         return [f"{self.name}_{labels[i]}" for i in range(self.depth)]
 
-    def make_table(self) -> tf.lookup.StaticHashTable:
-        keys = list(map(as_key, (missing_key(self.dtype), *self.categories)))
-        pairs = tf.constant(keys, self.dtype), tf.constant([_BLANK, *self._ids.tolist()], tf.int64)
-        return tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(*pairs), _UNSEEN)
+    @functools.cached_property
+    def digest(self) -> str:
+        """Differs if any value would get another id. Weights files hold it, so it never changes."""
+        keys = (x if isinstance(x, str) else int(x) for x in self.categories)
+        pairs = sorted(zip(keys, self._ids.tolist(), strict=True))
+        return hashlib.sha256(json.dumps(pairs).encode()).hexdigest()
+
+    def make_lookup(self) -> Lookup:
+        return make_lookup(list(map(as_key, self.categories)), self._ids)
 
     @property
     def _is_numeric(self) -> bool:
@@ -97,47 +121,41 @@ class Vocabulary:
         held, got = ("numbers", "text") if self._is_numeric else ("text", "numbers")
         return (
             f"column {self.name!r} must hold {held}, as its categories such as "
-            f"{self.categories[0]!r} do, got {got}"
+            f"{self.categories[0]!r} do, got {got}. Read it as one type everywhere, as "
+            "with `dtype=` in `read_csv`"
         )
 
     def check_type(self, dtype: tf.DType) -> None:
         if self.categories and (dtype == tf.string) == self._is_numeric:
             raise TypeError(self._kind_rule())
 
-    def _exact_keys(self, column: Column) -> tf.Tensor:
-        """The keys, provided that a narrow float cannot have been rounded to a category."""
-        keys, name = column.keys, getattr(column.dtype, "name", "")
-        if "float" not in name or self._largest < (limit := EXACT_CLASSES.get(name, np.inf)):
-            return keys
-        problem = (
-            f"column {self.name!r} must hold exact numbers, got {name} of {limit} or more. Keep "
-            "them as integers: begin a model with `get_inputs()`, and feed it `as_tensors(data)`."
-        )
-        is_large = is_present(keys) & (tf.abs(keys) >= limit)
-        return require(~tf.reduce_any(is_large), lambda: [problem], keys)
-
     def keys_of(self, column: Column, strict: bool) -> tf.Tensor:
         """The column's keys, in this vocabulary's type."""
         keys, unseen = column.keys, column.keyless
         if keys.dtype == self.dtype:
-            keys = self._exact_keys(column) if self._is_numeric else keys
+            keys = exact_keys(column, self.name, self._largest) if self._is_numeric else keys
         else:
             unseen = is_present(keys) if unseen is None else is_present(keys) | unseen
             keys = tf.fill(tf.shape(keys), tf.constant(missing_key(self.dtype), self.dtype))
             if self.categories and column.values.dtype.is_floating:
                 # They may all be NaN, or be the floats on which Keras builds and exports a model.
-                return require(~tf.reduce_any(unseen), lambda: [self._kind_rule()], keys)
+                return _insist(~tf.reduce_any(unseen), lambda: [self._kind_rule()], keys)
             if column.dtype is not None:
                 self.check_type(column.dtype)
-        return self._refuse(unseen, column.values, keys) if strict and unseen is not None else keys
+        if strict and unseen is not None:
+            return self._refuse(unseen, column.values, keys, _insist)
+        return keys
 
-    def look_up(self, table: tf.lookup.StaticHashTable, keys: tf.Tensor, strict: bool) -> tf.Tensor:
-        ids = table.lookup(keys)
-        if keys.shape.rank == 1 and not tf.executing_eagerly():
-            ids = tf.reshape(ids, [-1])  # The converters lose the rank in a lookup.
-        return self._refuse(tf.equal(ids, _UNSEEN), keys, ids) if strict else ids
+    def look_up(self, lookup: Lookup, keys: tf.Tensor, strict: bool) -> tf.Tensor:
+        """The ids. With `strict`, only those that it refuses are `UNSEEN`."""
+        ids = lookup(keys)
+        if not strict:
+            return ids
+        if self._is_numeric:  # A lookup of text does this itself.
+            ids = tf.where(is_present(keys), ids, tf.constant(BLANK, tf.int64))
+        return self._refuse(tf.equal(ids, UNSEEN), keys, ids, require)
 
-    def _refuse(self, unseen: tf.Tensor, values: tf.Tensor, result: tf.Tensor) -> tf.Tensor:
+    def _refuse(self, unseen: tf.Tensor, values: tf.Tensor, result: tf.Tensor, check: Check) -> Any:
         """Returns `result`, unless any of `values` is `unseen`."""
 
         def message() -> list[Any]:
@@ -148,4 +166,4 @@ class Vocabulary:
             rule = f"column {self.name!r} must hold known categories or missing values, got"
             return [rule, value, "in row", row]
 
-        return require(~tf.reduce_any(unseen), message, result)
+        return check(~tf.reduce_any(unseen), message, result)

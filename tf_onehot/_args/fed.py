@@ -1,0 +1,56 @@
+"""Finds what a Keras model was fed eagerly, where no graph records the cast that it made.
+
+Keras has no hook before that cast. But the models are still being called, so their arguments
+are on the stack, and the one in question is known by its values.
+"""
+
+import sys
+import traceback
+from collections.abc import Iterator
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from .inputs import REALS
+
+# Each type holds all whole numbers below this. Others hold every id.
+EXACT_BELOW = {"bool": 2, "int8": 2**7, "uint8": 2**8, "int16": 2**15, "uint16": 2**16}
+EXACT_BELOW |= {"bfloat16": 2**8, "float16": 2**11, "float32": 2**24, "float64": 2**53}
+
+_TYPES = {dtype.name for dtype in REALS}
+
+
+def _model_arguments() -> Iterator[Any]:
+    """Those of the models that are being called, from the innermost out."""
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        if frame.f_code.co_name == "__call__" and "args" in frame.f_code.co_varnames:
+            names = frame.f_locals
+            if isinstance(names.get("self"), keras.Model):
+                yield from keras.tree.flatten([names.get("args"), names.get("kwargs")])
+
+
+def _may_be_changed(array: np.ndarray, dtype: tf.DType) -> bool:
+    """Whether `array` has a NaN, or a number too large for its own float type or for `dtype`."""
+    if array.dtype.kind in "biu" and dtype.is_integer:
+        return bool((array.astype(dtype.as_numpy_dtype) != array).any())
+    limit = min(EXACT_BELOW.get(x.name, 2**31) for x in (array.dtype, dtype))
+    wide = array.astype(np.float64)
+    return not (np.abs(wide) < limit).all() or (dtype.is_unsigned and bool((wide < 0).any()))
+
+
+def fed_for(x: tf.Tensor) -> tf.Tensor | None:
+    """What a model cast to make the eager `x`, if an id may have been lost on the way."""
+    for given in _model_arguments():
+        name = getattr(getattr(given, "dtype", None), "name", None)
+        if name not in _TYPES or name == x.dtype.name or not hasattr(given, "__array__"):
+            continue
+        if tf.TensorShape(given.shape).num_elements() != x.shape.num_elements():
+            continue
+        if _may_be_changed(array := np.asarray(given), x.dtype):
+            source = tf.constant(array.reshape(x.shape))
+            again, own = (each.numpy().tobytes() for each in (tf.cast(source, x.dtype), x))
+            if again == own:
+                return source
+    return None

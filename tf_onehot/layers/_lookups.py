@@ -1,0 +1,107 @@
+"""Ways from a column's keys to its ids, in ops that the converters take.
+
+They have a hash table for text only. So numbers are found by position, or by a binary search.
+"""
+
+import functools
+import sys
+import traceback
+from collections.abc import Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from .._ops.classes import flatten, join, take
+from .._runtime.constants import constant
+
+# Neither lights anything, but only the second is an error under `strict`.
+BLANK, UNSEEN = -2, -1
+
+# Numbers get an id for every value in their span if that is at most this long, and so many more
+# for each category. That takes 4 ops, and a search 4 for each doubling of the categories.
+_FREE_SPAN, _SPAN_PER_CATEGORY = 4096, 16
+
+
+class _Constant:
+    """An array that is copied only once for eager calls, and that a graph holds itself."""
+
+    def __init__(self, array: np.ndarray) -> None:
+        self._array = array
+
+    @functools.cached_property
+    def _eager(self) -> tf.Tensor:
+        return tf.constant(self._array)
+
+    def __call__(self) -> tf.Tensor:
+        return self._eager if tf.executing_eagerly() else tf.constant(self._array)
+
+
+class _Span:
+    def __init__(self, keys: np.ndarray, ids: np.ndarray) -> None:
+        self._below, self._above = keys.min() - 1, keys.max() + 1
+        table = np.full(self._above - self._below + 1, UNSEEN, np.int64)
+        table[keys - self._below] = ids
+        self._ids = _Constant(table)
+
+    def __call__(self, keys: tf.Tensor) -> tf.Tensor:
+        below, above = constant(self._below), constant(self._above)
+        return take(self._ids(), tf.minimum(tf.maximum(keys, below), above) - below)
+
+
+class _Search:
+    def __init__(self, keys: np.ndarray, ids: np.ndarray) -> None:
+        order = np.argsort(keys)
+        self._keys, self._ids, self._size = _Constant(keys[order]), _Constant(ids[order]), len(keys)
+
+    def __call__(self, keys: tf.Tensor) -> tf.Tensor:
+        known, size, low = self._keys(), self._size, constant(0, tf.int64)
+        # The last key that is no larger lies in [low, low + size), if there is one.
+        while half := size // 2:
+            middle = low + constant(half, tf.int64)
+            low, size = tf.where(keys >= take(known, middle), middle, low), size - half
+        is_found = tf.equal(take(known, low), keys)
+        return tf.where(is_found, take(self._ids(), low), constant(UNSEEN, tf.int64))
+
+
+def _is_for_onnx() -> bool:
+    """Whether Keras or tf2onnx is tracing this for ONNX, which then gets no hash table."""
+    return any(
+        (frame.f_globals.get("__name__", "").partition(".")[0], frame.f_code.co_name)
+        in (("keras", "export_onnx"), ("tf2onnx", "from_function"))
+        for frame, _ in traceback.walk_stack(sys._getframe())
+    )
+
+
+class _Words(tf.Module):
+    def __init__(self, keys: Sequence[bytes], ids: np.ndarray) -> None:
+        super().__init__()
+        self._keys, self._ids = np.array([b"", *keys], object), np.append(BLANK, ids)
+        pairs = tf.constant(self._keys), tf.constant(self._ids)
+        self._table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(*pairs), UNSEEN)
+
+    def __call__(self, keys: tf.Tensor) -> tf.Tensor:
+        if tf.executing_eagerly():
+            return self._table.lookup(keys)
+        ids = self._by_first_sight(keys) if _is_for_onnx() else self._table.lookup(keys)
+        # The converters lose the rank in a lookup.
+        return tf.reshape(ids, [-1]) if keys.shape.rank == 1 else ids
+
+    def _by_first_sight(self, keys: tf.Tensor) -> tf.Tensor:
+        """`Unique` numbers the categories first, and so any other text past them."""
+        count = len(self._keys)
+        places = tf.unique(join(tf.constant(self._keys), flatten(keys)), tf.int64).idx[count:]
+        ids = take(tf.constant(np.append(self._ids, UNSEEN)), tf.minimum(places, count))
+        return ids if keys.shape.rank == 1 else tf.reshape(ids, tf.shape(keys))
+
+
+Lookup = _Span | _Search | _Words
+
+
+def make_lookup(keys: Sequence[bytes] | Sequence[int], ids: np.ndarray) -> Lookup:
+    """A function from a tensor of keys to their int64 `ids`, or to `UNSEEN`."""
+    if not keys or isinstance(keys[0], bytes):
+        return _Words(keys, ids)  # type: ignore[arg-type]
+    numbers = np.array(keys, np.int64)
+    low, high = int(numbers.min()), int(numbers.max())
+    is_close = high - low <= _FREE_SPAN + _SPAN_PER_CATEGORY * len(keys) and high < 2**63 - 1
+    return _Span(numbers, ids) if is_close else _Search(numbers, ids)
