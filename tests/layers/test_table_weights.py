@@ -1,5 +1,6 @@
 """A table's categories stay those that its model's weights were trained on."""
 
+import h5py
 import keras
 import numpy as np
 import pytest
@@ -81,6 +82,20 @@ def test_nor_under_another_order_of_the_same_width(data, options, text, tmp_path
     build(functional)[0].save_weights(tmp_path / "m.weights.h5")
     with pytest.raises(ValueError, match=text):
         build(functional, data, **options)[0].load_weights(tmp_path / "m.weights.h5")
+
+
+@every_kind
+def test_a_file_with_no_digests_still_loads_even_after_one_was_refused(kind, tmp_path):
+    trained, table, expected = build(kind)
+    trained.save_weights(old := tmp_path / "old.weights.h5")
+    with h5py.File(old, "r+") as file:
+        del file[file.visit(lambda path: path if path.endswith("digests") else None)]
+    build(kind, SHIFTED)[0].save_weights(tmp_path / "other.weights.h5")
+    model, _, _ = build(kind)
+    with pytest.raises(ValueError, match="column 's'"):
+        model.load_weights(tmp_path / "other.weights.h5")
+    model.load_weights(old)
+    assert_same(model(table.as_tensors(DATA)), expected)
 
 
 def test_a_table_that_is_adapted_after_loading_is_checked_then(tmp_path):

@@ -5,6 +5,7 @@ files beside them, which hold each one's inputs, results and kernel runs.
 """
 
 import json
+import zipfile
 
 import keras
 import numpy as np
@@ -33,6 +34,11 @@ def check(outputs, name):
         assert_same(outputs[key], expected[key])
 
 
+def skip_if_keras_is_too_old(name):
+    if "dense" in name and "quantization_config" not in keras.layers.Dense(1).get_config():
+        pytest.skip("this Keras is too old to read a newer one's Dense")
+
+
 def test_every_fixture_has_its_expectations():
     assert {str(path.relative_to(FIXTURES)) for path in FIXTURES.glob("*/*")} == set(STORED)
 
@@ -47,8 +53,7 @@ def test_saved_models(name):
 
 @pytest.mark.parametrize("name", [name for name in STORED if name.endswith(".keras")])
 def test_importing_the_package_is_enough_to_load_a_keras_file(name, tmp_path):
-    if "dense" in name and "quantization_config" not in keras.layers.Dense(1).get_config():
-        pytest.skip("this Keras is too old to read a newer one's Dense")
+    skip_if_keras_is_too_old(name)
     script = """
         import sys, keras, numpy as np, tensorflow as tf
         import tf_onehot
@@ -58,6 +63,27 @@ def test_importing_the_package_is_enough_to_load_a_keras_file(name, tmp_path):
     np.savez(tmp_path / "data.npz", **arrays(STORED[name]["inputs"]))
     run_python(script, FIXTURES / name, tmp_path / "data.npz")
     check(np.load(tmp_path / "data.npz"), name)
+
+
+@pytest.mark.parametrize("name", [name for name in STORED if name.endswith(".keras")])
+def test_a_keras_file_keeps_the_configs_that_it_saved(name):
+    skip_if_keras_is_too_old(name)
+    model = keras.saving.load_model(FIXTURES / name)
+    with zipfile.ZipFile(FIXTURES / name) as archive:
+        saved = json.loads(archive.read("config.json"))
+    pairs = [
+        (each["config"], model.get_layer(each["name"]))
+        for each in saved["config"]["layers"]
+        if each["module"] == "tf_onehot.layers"
+    ]
+    losses = saved.get("compile_config", {}).get("loss", {})
+    pairs += [(each["config"], model.loss[key]) for key, each in losses.items()]
+    assert pairs
+    for config, loaded in pairs:
+        again = json.loads(json.dumps(loaded.get_config()))
+        # The others are objects of Keras's own.
+        plain = [k for k, x in config.items() if not (isinstance(x, dict) and "class_name" in x)]
+        assert {key: again[key] for key in plain} == {key: config[key] for key in plain}
 
 
 def test_a_keras_file_keeps_its_losses():
