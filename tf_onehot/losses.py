@@ -86,6 +86,8 @@ class _Reduction(keras.losses.Loss):
 class _IdLoss(keras.losses.Loss):
     """Keras's own `__call__` would round the labels to floats, and copy half predictions."""
 
+    autograph_info__ = None  # As `skip_autograph`, which does not cover a callable object.
+
     def __init__(
         self,
         from_logits: bool,

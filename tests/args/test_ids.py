@@ -228,6 +228,10 @@ TABLE = pd.DataFrame({"plain": [9, 0, 0], "grade": FROM_ONE})
         lambda n, **k: one_hot(FROM_ONE, n, **k),
         lambda n, **k: one_hot(FROM_ONE.array, tf.constant(n), **k),
         lambda n, **k: one_hot([FROM_ONE, FROM_ONE], n, **k),
+        lambda n, **k: one_hot(pa.array(FROM_ONE), n, **k),
+        lambda n, **k: one_hot(
+            pd.Series(pd.arrays.ArrowExtensionArray(pa.array(FROM_ONE))), n, **k
+        ),
         lambda n, **k: multi_hot(TABLE, n, **k),
         lambda n, **k: one_hot_columns(TABLE, [1, n], **k),
         lambda n, **k: layers.CategoryEncoding(n, "one_hot", **k)(FROM_ONE),

@@ -65,6 +65,7 @@ def test_in_every_runtime(dtype, convert):
         lambda x: stock.Flatten(dtype="int32")(stock.Reshape([2, 1], dtype="int32")(x)),
         lambda x: stock.Concatenate(dtype="int32")([x[:, 1:], keras.ops.zeros_like(x[:, :1]) + 2]),
         lambda x: keras.ops.stack(keras.ops.unstack(x, axis=1), -1),
+        lambda x: keras.ops.pad(keras.ops.tile(keras.ops.flip(x, 1), [1, 2]), [[0, 0], [1, 0]]),
         lambda x: keras.ops.split(x, 2, 1)[1],
         lambda x: keras.ops.cast(keras.ops.take(x, [1, 1], axis=1), "int64"),
     ],
@@ -113,6 +114,8 @@ def test_ids_that_an_outer_model_rounded_are_refused(dtype, call, mixed):
     inner, ids = model_of(OneHot(400, dtype="float32"), (), dtype), np.float32([301, 303])
     with pytest.raises(ValueError, match="exact ids for 400 classes, got bfloat16"):
         call(Outer(inner), ids)
+    with pytest.raises(ValueError, match="exact ids for 400 classes, got bfloat16"):
+        call(Outer(lambda x: inner(x[:, 0])), ids[:, None])
     for model, x in ((Outer(inner, autocast=False), ids), (Outer(inner), np.int32(ids))):
         assert_same(call(model, x), reference.one_hot(ids, 400))
 
@@ -133,6 +136,34 @@ def test_a_narrow_column_needs_room_for_its_own_classes_only(call, mixed):
     model = keras.Model([share, user], OneHotColumns([4, 400], dtype="float32")(ids))
     result = call(model, [np.float32([[0.5]]), np.int32([[301]])])
     assert_same(result, reference.one_hot_columns([[2, 301]], [4, 400]))
+
+
+@pytest.mark.parametrize(
+    ("layer", "make"),
+    [
+        (
+            OneHot(258),
+            lambda x, _: tf.concat([[257], tf.cast(tf.cast(x * 9, "uint8"), "int32")], 0),
+        ),
+        (OneHotColumns([400, 2]), lambda x, n: tf.transpose(tf.stack([n, tf.cast(x, "int32")]))),
+        (OneHot(400), lambda x, n: tf.stack([n, tf.cast(x, "int32")])[0]),
+    ],
+)
+def test_a_narrow_type_that_loses_no_id_is_not_refused(layer, make, mixed):
+    args = tf.constant([0.5, 1], tf.bfloat16), tf.constant([301, 303])
+    assert_same(tf.function(lambda *args: layer(make(*args)))(*args), layer(make(*args)))
+
+
+def test_another_input_is_not_taken_for_the_ids():
+    ids, number = keras.Input((), dtype="uint8"), keras.Input(())
+    model = keras.Model([ids, number], [OneHot(2)(ids), number])
+    assert model([np.uint8([0]), np.float32([np.nan])])[0].numpy().tolist() == [[1, 0]]
+
+
+def test_constant_ids_inside_a_traced_model():
+    places, layer = tf.range(2), OneHot(2)
+    model = Outer(lambda x: x @ layer(places))
+    assert WAYS["graph"](model, np.float32([[3, 4]])).tolist() == [[3, 4]]
 
 
 def table_model(frame):

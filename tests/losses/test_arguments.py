@@ -203,3 +203,15 @@ def test_one_sigmoid_channel_gets_its_remedy(loss, shape, mode):
 def test_float32_labels_are_refused_for_more_classes_than_they_hold():
     with pytest.raises(ValueError, match=r"exact ids for 16777218 classes.*a class"):
         SparseCategoricalCrossentropy(True)(tf.zeros([0]), tf.zeros([0, 2**24 + 2]))
+
+
+@every_loss
+def test_autograph_leaves_a_loss_alone(loss, monkeypatch):
+    monkeypatch.setenv("AUTOGRAPH_STRICT_CONVERSION", "1")
+    compute = loss(True)
+
+    @tf.function
+    def step(labels, x):
+        return compute(labels, x)
+
+    assert step(LABELS, X) == compute(LABELS, X)

@@ -129,9 +129,11 @@ def test_a_perfect_prediction_has_no_dice_loss_whatever_from_logits_says(activat
     assert behind(mode, SparseDice(from_logits=True), activation, [[0, 1]], logits)[0] == 0
 
 
-def test_a_graph_sees_through_a_cast_of_the_softmax():
-    cast = lambda x: tf.cast(tf.nn.softmax(tf.cast(x, tf.bfloat16)), tf.float32)  # noqa: E731
-    assert behind("graph", SparseDice(True), cast, [[0]], np.float32([[[40, -40]]]))[0] == 0
+def test_a_graph_sees_through_a_cast_or_a_reshape_of_the_softmax():
+    def head(x):
+        return tf.reshape(tf.cast(tf.nn.softmax(tf.cast(x, tf.bfloat16)), tf.float32), [1, 1, 2])
+
+    assert behind("graph", SparseDice(True), head, [[0]], np.float32([[40, -40]]))[0] == 0
 
 
 @both_modes

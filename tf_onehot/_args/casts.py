@@ -19,15 +19,15 @@ from .inputs import FLOATS, REALS
 
 MISSING = -(2**63)
 
-# The ops that only move values, and which of their inputs hold those.
-_FIRST = slice(1)
-_MOVES = {
-    **dict.fromkeys(("Identity", "Squeeze", "ExpandDims", "Reshape", "Transpose"), _FIRST),
-    **dict.fromkeys(("StridedSlice", "Slice", "GatherV2", "SplitV", "Unpack"), _FIRST),
-    "Split": slice(1, 2),
-    "ConcatV2": slice(-1),
-    "Pack": slice(None),
-}
+# The ops that only move values. Some take a part of one tensor, and some join several.
+_TAKE = {"StridedSlice", "Slice", "GatherV2", "Split", "SplitV", "Unpack"}
+_JOIN = {"ConcatV2", "Pack"}
+_MOVE = {"Identity", "StopGradient", "EnsureShape", "Squeeze", "ExpandDims", "Reshape", "Transpose"}
+_MOVE |= {"ReverseV2", "Tile", "BroadcastTo", "Pad"} | _TAKE | _JOIN
+# Which of their inputs hold the values, if not the first.
+_VALUES = {"Split": slice(1, 2), "ConcatV2": slice(-1), "Pack": slice(None)}
+# What a model is fed comes from one of these.
+_FED = {"Placeholder", "Const", "IteratorGetNext", "OptionalGetValue"}
 
 
 def _is_cast(x: tf.Tensor) -> bool:
@@ -36,8 +36,8 @@ def _is_cast(x: tf.Tensor) -> bool:
 
 def _moved(x: tf.Tensor) -> list[tf.Tensor]:
     """The tensors whose values `x` holds, if its op does nothing else."""
-    is_move = x.op.type in _MOVES and not x.op.control_inputs
-    return list(x.op.inputs[_MOVES[x.op.type]]) if is_move else []
+    is_move = x.op.type in _MOVE and not x.op.control_inputs
+    return list(x.op.inputs[_VALUES.get(x.op.type, slice(1))]) if is_move else []
 
 
 class Stop(NamedTuple):
@@ -45,24 +45,27 @@ class Stop(NamedTuple):
 
     dtype: str
     classes: int  # The most that those values had to tell apart.
-    is_cast: bool  # Whether they were seen to be narrowed to it.
+    is_cast: bool  # Whether they were seen to be narrowed to it, or to be too large for it.
 
 
 def _narrows(source: tf.Tensor, x: tf.Tensor) -> bool:
+    """Whether the cast rounds, or wraps integers that a model was fed."""
+    is_fed = not tf.is_symbolic_tensor(source) or source.op.type in _FED
+    if not (x.dtype.is_floating or (is_fed and source.dtype.is_integer)):
+        return False
     return EXACT_BELOW.get(x.dtype.name, np.inf) < EXACT_BELOW.get(source.dtype.name, np.inf)
 
 
 def _classes_of_parts(x: tf.Tensor, classes: tuple[int, ...]) -> list[tuple[int, ...]]:
-    """For each of `_moved(x)`, the depths of the columns that it fills; else the largest."""
-    parts, columns = _moved(x), x.shape[-1:].num_elements()
-    widths = [1 if x.op.type == "Pack" else part.shape[-1:].num_elements() for part in parts]
-    if x.op.type in ("ConcatV2", "Pack") and None not in widths:
-        axis = (
-            x.op.get_attr("axis") if x.op.type == "Pack" else tf.get_static_value(x.op.inputs[-1])
-        )
-        if columns == len(classes) and axis in (-1, (x.shape.rank or 0) - 1):
-            return [tuple(each) for each in np.split(classes, np.cumsum(widths)[:-1])]
-    return [classes if x.op.type == "Identity" else (max(classes, default=0),)] * len(parts)
+    """For each tensor that `x` joins, the depths of the columns that it fills; else the least."""
+    parts, is_stack = _moved(x), x.op.type == "Pack"
+    widths = [1 if is_stack else part.shape[-1:].num_elements() for part in parts]
+    axis = x.op.get_attr("axis") if is_stack else tf.get_static_value(x.op.inputs[-1])
+    if None not in widths and sum(widths) == len(classes) and axis in (-1, (x.shape.rank or 0) - 1):
+        return [
+            tuple(each.tolist()) for each in np.split(np.array(classes), np.cumsum(widths)[:-1])
+        ]
+    return [(min(classes, default=0),)] * len(parts)
 
 
 def stops_of(x: tf.Tensor, classes: tuple[int, ...] = (0,)) -> Iterator[Stop]:
@@ -70,22 +73,27 @@ def stops_of(x: tf.Tensor, classes: tuple[int, ...] = (0,)) -> Iterator[Stop]:
     if not tf.is_symbolic_tensor(x):
         most, source = max(classes, default=0), fed_for(x)
         yield Stop(x.dtype.name, most, source is not None and _narrows(source, x))
-        yield from () if source is None else [Stop(source.dtype.name, most, False)]
+        yield from () if source is None else [Stop(source.dtype.name, most, True)]
         return
-    pending, seen = [(x, classes)], set()
+    pending, seen = [(x, classes, True)], set()
     while pending:
-        x, classes = pending.pop()
-        if (key := (x.ref(), classes)) in seen:
+        x, classes, is_whole = pending.pop()
+        if (key := (x.ref(), classes, is_whole)) in seen:
             continue
         seen.add(key)
-        most = int(max(classes, default=0))
+        most, parts = max(classes, default=0), _moved(x)
         if _is_cast(x):
             yield Stop(x.dtype.name, most, _narrows(x.op.inputs[0], x))
-            pending.append((x.op.inputs[0], classes))
-        elif parts := _moved(x):
-            pending += zip(parts, _classes_of_parts(x, classes), strict=True)
-        else:
-            yield Stop(x.dtype.name, most, False)
+            # Before a cast to a small integer type, only the ids that it holds can matter.
+            room = EXACT_BELOW.get(x.dtype.name, most) if x.dtype.is_integer else most
+            pending.append((x.op.inputs[0], tuple(min(n, room) for n in classes), is_whole))
+            continue
+        yield Stop(x.dtype.name, most, False)
+        if x.op.type not in _JOIN:
+            pending += [(part, classes, is_whole and x.op.type not in _TAKE) for part in parts]
+        elif is_whole and parts:  # Or some of them may never reach the layer.
+            pairs = zip(parts, _classes_of_parts(x, classes), strict=True)
+            pending += [(part, own, True) for part, own in pairs]
 
 
 def _cast_again(source: tf.Tensor, dtype: tf.DType, imposed: str | None) -> tf.Tensor | None:
@@ -127,7 +135,7 @@ def without_accidents(ids: tf.Tensor, imposed: str | None = None) -> tf.Tensor:
             return None if again is None else [again]
         if not any(redo(part.op) for part in _moved(x)):
             return None
-        inputs, place = list(op.inputs), _MOVES[op.type]
+        inputs, place = list(op.inputs), _VALUES.get(op.type, slice(1))
         inputs[place] = map(widened, inputs[place])
         return _move_again(op, inputs)
 

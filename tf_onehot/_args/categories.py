@@ -10,12 +10,24 @@ from .arrays import pandas_columns, pandas_types, to_array
 from .checks import require
 
 
+def _of_arrow(array: Any) -> np.ndarray | None:
+    """The categories of a dictionary array, chunked or not."""
+    if type(getattr(array, "type", None)).__name__ != "DictionaryType":
+        return None
+    return np.asarray(getattr(array, "combine_chunks", lambda: array)().dictionary)
+
+
+def _of_pandas(column: Any) -> Any:
+    if isinstance(column.dtype, pandas_types("ArrowDtype")):
+        return _of_arrow(column.array.__arrow_array__())
+    return column.cat.categories if column.dtype == "category" else None
+
+
 def _categories(indices: Any) -> list[tuple[Any, Any]]:
-    """For each column of a pandas object, its name, and its categories or None."""
-    return [
-        (column.name, column.cat.categories if column.dtype == "category" else None)
-        for column in pandas_columns(indices) or ()
-    ]
+    """For each column of a pandas or Arrow object, its name, and its categories or None."""
+    if columns := pandas_columns(indices):
+        return [(column.name, _of_pandas(column)) for column in columns]
+    return [(None, _of_arrow(indices))]
 
 
 def _refuse(name: Any, categories: Any, depth: Any, ignore_index: int | None) -> None:
@@ -40,8 +52,9 @@ def refuse_lost_categories(
         kinds = pandas_types("Series", "Index", "Categorical")
         for item in indices if isinstance(indices[0], kinds) else ():
             refuse_lost_categories(item, depths, ignore_index)
-    if not hasattr(indices, "to_numpy") or not (columns := _categories(indices)):
+    if not hasattr(indices, "to_numpy"):
         return
+    columns = _categories(indices)
     known = tf.get_static_value(depths) if tf.is_tensor(depths) else depths
     # Columns that do not match their depths get an error of their own.
     if np.size(known) not in (1, len(columns)):

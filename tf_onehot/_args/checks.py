@@ -54,11 +54,10 @@ def insist(ok: tf.Tensor, message: Message, value: tf.Tensor, *, for_xla: str) -
         return value
     if is_compiling():
         raise ValueError(f"XLA drops checks, so there {for_xla}, or use `jit_compile=False`")
-    with tf.device("CPU"):
-        # This sum of one number is an op that XLA lacks, in case the graph is compiled later.
-        failed = tf.reshape(tf.cast(~ok, tf.int32), [1])
-        place = tf.math.segment_sum(failed, [0], name="a_check_that_xla_would_drop")
-        place = tf.reshape(place, [])
+    # This sum of one number is an op that XLA lacks, in case the graph is compiled later.
+    failed = tf.reshape(tf.cast(~ok, tf.float32), [1])
+    place = tf.math.segment_sum(failed, [0], name="a_check_that_xla_would_drop")
+    place = tf.cast(tf.reshape(place, []), tf.int32)
     # The converters' runtimes refuse a place past the end. A GPU cannot gather most integers.
     wide = tf.cast(value, tf.int64) if value.dtype.is_integer else value
     return tf.gather(tf.expand_dims(wide, 0), place)

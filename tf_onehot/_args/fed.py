@@ -13,7 +13,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from .inputs import REALS
+from .inputs import REALS, is_symbolic
 
 # Each type holds all whole numbers below this. Others hold every id.
 EXACT_BELOW = {"bool": 2, "int8": 2**7, "uint8": 2**8, "int16": 2**15, "uint16": 2**16}
@@ -22,13 +22,13 @@ EXACT_BELOW |= {"bfloat16": 2**8, "float16": 2**11, "float32": 2**24, "float64":
 _TYPES = {dtype.name for dtype in REALS}
 
 
-def _model_arguments() -> Iterator[Any]:
-    """Those of the models that are being called, from the innermost out."""
+def _model_arguments() -> Iterator[list[Any]]:
+    """Those of each model that is being called, from the innermost out."""
     for frame, _ in traceback.walk_stack(sys._getframe()):
         if frame.f_code.co_name == "__call__" and "args" in frame.f_code.co_varnames:
             names = frame.f_locals
             if isinstance(names.get("self"), keras.Model):
-                yield from keras.tree.flatten([names.get("args"), names.get("kwargs")])
+                yield keras.tree.flatten([names.get("args"), names.get("kwargs")])
 
 
 def _may_be_changed(array: np.ndarray, dtype: tf.DType) -> bool:
@@ -40,17 +40,27 @@ def _may_be_changed(array: np.ndarray, dtype: tf.DType) -> bool:
     return not (np.abs(wide) < limit).all() or (dtype.is_unsigned and bool((wide < 0).any()))
 
 
+def _is_like(given: Any, x: tf.Tensor) -> bool:
+    """Whether `given` is an array or a dense tensor, of as many real numbers as `x`."""
+    is_real = getattr(getattr(given, "dtype", None), "name", None) in _TYPES
+    has_values = is_real and hasattr(given, "__array__") and not is_symbolic(given)
+    return has_values and tf.TensorShape(given.shape).num_elements() == x.shape.num_elements()
+
+
+def _gives(array: np.ndarray, x: tf.Tensor) -> bool:
+    return tf.cast(tf.constant(array), x.dtype).numpy().tobytes() == x.numpy().tobytes()
+
+
 def fed_for(x: tf.Tensor) -> tf.Tensor | None:
     """What a model cast to make the eager `x`, if an id may have been lost on the way."""
-    for given in _model_arguments():
-        name = getattr(getattr(given, "dtype", None), "name", None)
-        if name not in _TYPES or name == x.dtype.name or not hasattr(given, "__array__"):
-            continue
-        if tf.TensorShape(given.shape).num_elements() != x.shape.num_elements():
-            continue
-        if _may_be_changed(array := np.asarray(given), x.dtype):
-            source = tf.constant(array.reshape(x.shape))
-            again, own = (each.numpy().tobytes() for each in (tf.cast(source, x.dtype), x))
-            if again == own:
-                return source
+    if not tf.executing_eagerly():  # A constant in a graph.
+        return None
+    for arguments in _model_arguments():
+        arrays = [given for given in arguments if _is_like(given, x)]
+        others = [np.asarray(given) for given in arrays if given.dtype.name != x.dtype.name]
+        for array in others:
+            if _may_be_changed(array, x.dtype) and _gives(array, x):
+                # If two fit, there is no telling.
+                is_alone = sum(_gives(np.asarray(given), x) for given in arrays) == 1
+                return tf.constant(array.reshape(x.shape)) if is_alone else None
     return None

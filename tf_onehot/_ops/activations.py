@@ -15,6 +15,12 @@ def _in_graph(x: tf.Tensor, axis: int, sigmoid_too: bool) -> tf.Tensor | None:
     while x.op.type in ("Cast", "Identity") and x.op.inputs[0].dtype.is_floating:
         x = x.op.inputs[0]
     is_last = axis in (-1, (x.shape.rank or 0) - 1)
+    if x.op.type == "Reshape" and is_last and x.shape[-1:].is_fully_defined():
+        keeps_rows = x.op.inputs[0].shape[-1:] == x.shape[-1:]
+        logits = _in_graph(x.op.inputs[0], -1, sigmoid_too) if keeps_rows else None
+        return (
+            None if logits is None else tf.ensure_shape(tf.reshape(logits, x.op.inputs[1]), x.shape)
+        )
     if (x.op.type == "Softmax" and is_last) or (x.op.type == "Sigmoid" and sigmoid_too):
         return x.op.inputs[0]
     # On another axis, that is moved to the end and back.

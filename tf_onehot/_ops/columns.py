@@ -105,7 +105,7 @@ def refuse_listed_columns(indices: Any, columns: int) -> None:
     """A list is read as rows, so one that holds an array for each column would be transposed."""
     if not (isinstance(indices, list | tuple) and len(indices) == columns > 1):
         return
-    if all(tf.TensorShape(getattr(item, "shape", ())).rank != 0 for item in indices):
+    if any(tf.TensorShape(getattr(item, "shape", ())).rank != 0 for item in indices):
         raise TypeError(
             f"`indices` must be one tensor, got a list of {columns}, which may be columns or "
             "rows: stack columns with `tf.stack(indices, axis=-1)`, or rows with `axis=0`"

@@ -71,7 +71,8 @@ def _from_sparse(x: tf.SparseTensor, axis: int, depths: Sequence[int] | None) ->
     count = tf.reduce_prod(shape)
 
     def how_many(ok: tf.Tensor) -> tf.Tensor:
-        return tf.math.unsorted_segment_sum(tf.cast(ok, tf.int64), cell, count)
+        sums = tf.math.unsorted_segment_sum(tf.cast(ok, tf.float64), cell, count)
+        return tf.cast(sums, tf.int64)  # A GPU cannot sum int64 so.
 
     # The zeros that are not stored count too, and win where all else is below them.
     sizes = how_many(tf.ones_like(cell, tf.bool))
@@ -85,7 +86,8 @@ def _from_sparse(x: tf.SparseTensor, axis: int, depths: Sequence[int] | None) ->
     first = tf.where(beaten > 0, zeros, first)
     stands_out = (how_many((values > 0) | (values < top)) > 0) & (first < NO_CLASS)
     shape = tf.boolean_mask(shape, ~is_axis) if depths is None else shape
-    return tf.cast(tf.reshape(tf.where(stands_out, first, -1), shape), tf.int32)
+    # Cast last, or Grappler would reshape int32, which a GPU leaves to the host.
+    return tf.cast(tf.where(tf.reshape(stands_out, shape), tf.reshape(first, shape), -1), tf.int32)
 
 
 def _resolve_axis(axis: Any, encoded: AnyTensor) -> int:
