@@ -14,6 +14,7 @@ from tf_onehot import multi_hot, one_hot, one_hot_chars, one_hot_columns
 from tf_onehot._ops.class_sums import class_sums
 from tf_onehot._ops.cross_entropy import cross_entropy
 from tf_onehot._ops.extremes import extremes
+from tf_onehot._ops.look_up import look_up
 from tf_onehot._ops.product import columns_product
 
 IDS = np.array([[0, 2], [-1, 1], [2, 2], [7, 0]], np.int32)
@@ -56,6 +57,11 @@ def loss(op, x, gradient=False):
         tape.watch(logits)
         result = op(logits, tf.minimum(x, 2), ignored=[-1])
     return tf.floor(64 * (tape.gradient(result, logits) if gradient else result) + 0.3)
+
+
+def looked_up(x):
+    known, ids = (tf.constant(each, tf.int64) for each in ([-1, 2, 7], [4, 0, 5]))
+    return tf.cast(look_up(tf.cast(x, tf.int64), known, ids), tf.float32)
 
 
 def smoothed(*args, **options):
@@ -110,6 +116,7 @@ CASES = {
         "ClassSumsGradient", lambda x: loss(class_sums, x, True), is_portable=False
     ),
     "extremes": Case("Extremes", lambda x: loss(extremes, x), onnx_takes_no_ids=False),
+    "look up": Case("LookUp", looked_up),
     "strings": Case(
         "OneHotChars", lambda x: one_hot_chars(tf.as_string(x), "-12", length=2), is_portable=False
     ),

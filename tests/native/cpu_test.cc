@@ -104,6 +104,25 @@ void CheckTheCallerFinishesWhenNoThreadEverStarts() {
   REQUIRE(scheduled == 3 && done == 1001, "a pool without threads");
 }
 
+// Every key between and around multiples of 3, for each size of either.
+void CheckLookUp() {
+  for (int64_t size = 1; size < 70; ++size) {
+    std::vector<int64_t> known, ids, keys = {INT64_MIN, INT64_MAX};
+    for (int64_t i = 0; i < size; ++i) {
+      known.push_back(3 * i);
+      ids.push_back(i + 100);
+    }
+    for (int64_t key = -2; key < 3 * size; ++key) keys.push_back(key);
+    std::vector<int64_t> out(keys.size());
+    cpu::LookUp({}, {keys.data(), static_cast<int64_t>(keys.size()),
+                     known.data(), ids.data(), size, out.data()});
+    for (size_t i = 0; i < keys.size(); ++i) {
+      const bool is_known = i >= 2 && keys[i] % 3 == 0;
+      REQUIRE(out[i] == (is_known ? keys[i] / 3 + 100 : -1), "look up");
+    }
+  }
+}
+
 }  // namespace
 }  // namespace tf_onehot::test
 
@@ -120,6 +139,7 @@ int main(int argc, char** argv) {
     return 0;
   }
   test::CheckTheCallerFinishesWhenNoThreadEverStarts();
+  test::CheckLookUp();
   test::CheckTrialsFindTheFastestStores();
   for (int call = 0; call < 12; ++call)
     test::CheckChars(by_trial, 16, 150, 2700);

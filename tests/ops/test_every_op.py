@@ -21,7 +21,7 @@ def test_the_table_reaches_every_op():
 @pytest.mark.parametrize("op", tf_onehot.kernel_runs())
 def test_op_definitions_take_the_types_that_python_does(op):
     allowed = {a.name: set(map(tf.as_dtype, a.allowed_values.list.type)) for a in op_def(op).attr}
-    assert op.endswith("Chars") or allowed["TI"] == REALS == set(ID_TYPES)
+    assert op.endswith(("Chars", "LookUp")) or allowed["TI"] == REALS == set(ID_TYPES)
     assert set(VALUE_TYPES) == NUMBERS
     sums = any(name in op for name in ("Product", "CrossEntropy", "ClassSums", "Extremes"))
     assert allowed.get("T", NUMBERS) - {tf.string} == (set(FLOATS) if sums else NUMBERS)

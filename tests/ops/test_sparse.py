@@ -160,6 +160,8 @@ def test_sparse_ids_in_any_order(seed, depth, shuffle):
         ("group_by_row", ([[0, 0]], [-2, 2], [1]), "-2"),
         ("group_by_row", ([[0, 0]], [2**63 - 1, 2], [1]), "memory"),
         ("group_by_row", ([[0, 0, 0]], [2**40, 2**40, 2], [1]), "overflow"),
+        ("look_up", ([0], [], []), "1 or more"),
+        ("look_up", ([0], [1, 2], [0]), "one length"),
         ("count_bags", ([0], -1, []), "`depth`"),
         ("count_bags", ([0], 3, [[0, 2]]), "must rise"),
         ("count_bags", ([0], 3, [[0, 1], [0, 1]]), "one tensor or none"),

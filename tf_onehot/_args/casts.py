@@ -7,7 +7,7 @@ type that is too narrow. While tracing, it also looks through slices, concats an
 """
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -68,13 +68,7 @@ def _classes_of_parts(x: tf.Tensor, classes: tuple[int, ...]) -> list[tuple[int,
     return [(min(classes, default=0),)] * len(parts)
 
 
-def stops_of(x: tf.Tensor, classes: tuple[int, ...] = (0,)) -> Iterator[Stop]:
-    """The types that `x` has had, its own included. `classes` may have a depth for each column."""
-    if not tf.is_symbolic_tensor(x):
-        most, source = max(classes, default=0), fed_for(x)
-        yield Stop(x.dtype.name, most, source is not None and _narrows(source, x))
-        yield from () if source is None else [Stop(source.dtype.name, most, True)]
-        return
+def _traced_stops(x: tf.Tensor, classes: tuple[int, ...]) -> Iterator[Stop]:
     pending, seen = [(x, classes, True)], set()
     while pending:
         x, classes, is_whole = pending.pop()
@@ -108,17 +102,8 @@ def _cast_again(source: tf.Tensor, dtype: tf.DType, imposed: str | None) -> tf.T
     return None if is_meant or holds_all else tf.cast(source, tf.int64)
 
 
-def without_accidents(ids: tf.Tensor, imposed: str | None = None) -> tf.Tensor:
-    """`ids`, or the same as int64 if a cast on their way could make a bad id a good one.
-
-    NaN becomes `MISSING`. `imposed` names a type that only Keras would have cast them to.
-    """
-    if not ids.dtype.is_integer:
-        return ids
-    if not tf.is_symbolic_tensor(ids):
-        source = fed_for(ids)
-        again = None if source is None else _cast_again(source, ids.dtype, imposed)
-        return ids if again is None else again
+def _traced_again(ids: tf.Tensor, imposed: str | None) -> tf.Tensor | None:
+    """`_cast_again` for each cast on the way to `ids`, and then each move after it."""
 
     @functools.cache
     def redo(op: tf.Operation) -> list[tf.Tensor] | None:
@@ -142,7 +127,7 @@ def without_accidents(ids: tf.Tensor, imposed: str | None = None) -> tf.Tensor:
     def widened(x: tf.Tensor) -> tf.Tensor:
         return outputs[x.value_index] if (outputs := redo(x.op)) else tf.cast(x, tf.int64)
 
-    return widened(ids) if redo(ids.op) else ids
+    return widened(ids) if redo(ids.op) else None
 
 
 def _move_again(op: tf.Operation, inputs: list[tf.Tensor]) -> list[tf.Tensor]:
@@ -155,3 +140,32 @@ def _move_again(op: tf.Operation, inputs: list[tf.Tensor]) -> list[tf.Tensor]:
     for new, old in zip(outputs, op.outputs, strict=True):
         new.set_shape(old.shape)
     return outputs
+
+
+class Casts:
+    """What is known of the casts that led to `x`."""
+
+    def __init__(self, x: tf.Tensor) -> None:
+        self._x, self._is_traced = x, tf.is_symbolic_tensor(x)
+        self._fed = None if self._is_traced else fed_for(x)
+
+    def stops(self, classes: tuple[int, ...] = (0,)) -> Iterable[Stop]:
+        """The types that it has had, its own included. `classes` may have each column's depth."""
+        x, fed, most = self._x, self._fed, max(classes, default=0)
+        if self._is_traced:
+            return _traced_stops(x, classes)
+        if fed is None:
+            return [Stop(x.dtype.name, most, False)]
+        return [Stop(x.dtype.name, most, _narrows(fed, x)), Stop(fed.dtype.name, most, True)]
+
+    def without_accidents(self, imposed: str | None = None) -> tf.Tensor:
+        """`x`, or the same as int64 if a cast on its way could make a bad id a good one.
+
+        NaN becomes `MISSING`. `imposed` names a type that only Keras would have cast it to.
+        """
+        x, again = self._x, None
+        if x.dtype.is_integer and self._is_traced:
+            again = _traced_again(x, imposed)
+        elif x.dtype.is_integer and self._fed is not None:
+            again = _cast_again(self._fed, x.dtype, imposed)
+        return x if again is None else again

@@ -4,6 +4,7 @@ Keras has no hook before that cast. But the models are still being called, so th
 are on the stack, and the one in question is known by its values.
 """
 
+import math
 import sys
 import traceback
 from collections.abc import Iterator
@@ -40,11 +41,10 @@ def _may_be_changed(array: np.ndarray, dtype: tf.DType) -> bool:
     return not (np.abs(wide) < limit).all() or (dtype.is_unsigned and bool((wide < 0).any()))
 
 
-def _is_like(given: Any, x: tf.Tensor) -> bool:
-    """Whether `given` is an array or a dense tensor, of as many real numbers as `x`."""
+def _is_real_array(given: Any) -> bool:
+    """Whether `given` is an array, a column or a dense tensor, of real numbers."""
     is_real = getattr(getattr(given, "dtype", None), "name", None) in _TYPES
-    has_values = is_real and hasattr(given, "__array__") and not is_symbolic(given)
-    return has_values and tf.TensorShape(given.shape).num_elements() == x.shape.num_elements()
+    return is_real and hasattr(given, "__array__") and not is_symbolic(given)
 
 
 def _gives(array: np.ndarray, x: tf.Tensor) -> bool:
@@ -55,11 +55,13 @@ def fed_for(x: tf.Tensor) -> tf.Tensor | None:
     """What a model cast to make the eager `x`, if an id may have been lost on the way."""
     if not tf.executing_eagerly():  # A constant in a graph.
         return None
+    size = x.shape.num_elements()
     for arguments in _model_arguments():
-        arrays = [given for given in arguments if _is_like(given, x)]
-        others = [np.asarray(given) for given in arrays if given.dtype.name != x.dtype.name]
-        for array in others:
-            if _may_be_changed(array, x.dtype) and _gives(array, x):
+        arrays = [a for a in filter(_is_real_array, arguments) if math.prod(a.shape) == size]
+        for other in arrays:
+            if other.dtype.name == x.dtype.name:
+                continue
+            if _may_be_changed(array := np.asarray(other), x.dtype) and _gives(array, x):
                 # If two fit, there is no telling.
                 is_alone = sum(_gives(np.asarray(given), x) for given in arrays) == 1
                 return tf.constant(array.reshape(x.shape)) if is_alone else None

@@ -12,7 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from .arrays import PANDAS_ARRAY, pandas_types
-from .casts import MISSING, stops_of, without_accidents
+from .casts import MISSING, Casts
 from .cells import as_container, read_cells
 from .fed import EXACT_BELOW
 from .inputs import REALS, is_symbolic
@@ -100,7 +100,8 @@ def _from_tensor(given: Any, name: str) -> Column:
         return Column(values, dtype, values)
     if dtype not in REALS:
         raise TypeError(f"column {name!r} must hold {_RULE}, got {dtype.name}")
-    floats = (stop.dtype for stop in stops_of(values) if "float" in stop.dtype)
+    casts = Casts(values)
+    floats = (stop.dtype for stop in casts.stops() if "float" in stop.dtype)
     narrowest = min(floats, key=EXACT_BELOW.__getitem__, default=None)
     if dtype.is_floating:
         x = values if dtype == tf.float64 else tf.cast(values, tf.float32)
@@ -110,7 +111,7 @@ def _from_tensor(given: Any, name: str) -> Column:
         keys = tf.cast(values, tf.int64)
         fits, keyless = keys >= 0, keys < 0
     else:
-        return Column(tf.cast(without_accidents(values), tf.int64), dtype, values, None, narrowest)
+        return Column(tf.cast(casts.without_accidents(), tf.int64), dtype, values, None, narrowest)
     keys = tf.where(fits, keys, tf.constant(MISSING, tf.int64))
     return Column(keys, dtype, values, keyless, narrowest)
 

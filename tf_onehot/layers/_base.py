@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from .._args.arguments import as_ignore_index
-from .._args.casts import Stop, stops_of, without_accidents
+from .._args.casts import Casts, Stop
 from .._args.categories import refuse_lost_categories
 from .._args.fed import EXACT_BELOW
 from .._args.inputs import (
@@ -97,11 +97,11 @@ class IdLayer(Layer):
 
     def _before_casts(self, ids: AnyTensor) -> AnyTensor:
         """The ids, without what a model's casts did to them by accident."""
-        values = flat_values(ids)
-        for stop in stops_of(values, tuple(self._depths.ravel().tolist())):
+        casts = Casts(values := flat_values(ids))
+        for stop in casts.stops(tuple(self._depths.ravel().tolist())):
             self._refuse_rounded(stop)
         # A `Sequential` with no `Input` casts to its first layer's compute dtype.
-        if (mended := without_accidents(values, self.compute_dtype)) is values:
+        if (mended := casts.without_accidents(self.compute_dtype)) is values:
             return ids
         result = with_flat_values(ids, mended)
         if (mask := getattr(ids, "_keras_mask", None)) is not None:

@@ -12,13 +12,13 @@ import numpy as np
 import tensorflow as tf
 
 from .._ops.classes import flatten, join, take
+from .._ops.look_up import UNSEEN, look_up
 from .._runtime.constants import constant
 
-# Neither lights anything, but only the second is an error under `strict`.
-BLANK, UNSEEN = -2, -1
+BLANK = -2  # Like `UNSEEN` it lights nothing, but it is no error under `strict`.
 
 # Numbers get an id for every value in their span if that is at most this long, and so many more
-# for each category. That takes 4 ops, and a search 4 for each doubling of the categories.
+# for each category. That takes 4 stock ops, and a search 4 for each doubling of the categories.
 _FREE_SPAN, _SPAN_PER_CATEGORY = 4096, 16
 
 
@@ -51,16 +51,10 @@ class _Span:
 class _Search:
     def __init__(self, keys: np.ndarray, ids: np.ndarray) -> None:
         order = np.argsort(keys)
-        self._keys, self._ids, self._size = _Constant(keys[order]), _Constant(ids[order]), len(keys)
+        self._keys, self._ids = _Constant(keys[order]), _Constant(ids[order])
 
     def __call__(self, keys: tf.Tensor) -> tf.Tensor:
-        known, size, low = self._keys(), self._size, constant(0, tf.int64)
-        # The last key that is no larger lies in [low, low + size), if there is one.
-        while half := size // 2:
-            middle = low + constant(half, tf.int64)
-            low, size = tf.where(keys >= take(known, middle), middle, low), size - half
-        is_found = tf.equal(take(known, low), keys)
-        return tf.where(is_found, take(self._ids(), low), constant(UNSEEN, tf.int64))
+        return look_up(keys, self._keys(), self._ids())
 
 
 def _is_for_onnx() -> bool:

@@ -13,7 +13,8 @@ from .._args.casts import MISSING
 from .._args.checks import Check, insist, require
 from .._args.fed import EXACT_BELOW
 from .._args.tables import Column
-from ._lookups import BLANK, UNSEEN, Lookup, make_lookup
+from .._ops.look_up import UNSEEN
+from ._lookups import BLANK, Lookup, make_lookup
 
 Category: TypeAlias = str | int
 

@@ -1,0 +1,26 @@
+"""Finds numbers among sorted ones. The stock form is a binary search, which converts."""
+
+import tensorflow as tf
+
+from .._runtime.constants import constant
+from .._runtime.dispatch import Op
+from .classes import take
+
+UNSEEN = -1
+
+
+def _stock(keys: tf.Tensor, known: tf.Tensor, ids: tf.Tensor) -> tf.Tensor:
+    size, low = known.shape[0], constant(0, tf.int64)
+    # The last one that is no larger than the key lies in [low, low + size), if there is one.
+    while half := size // 2:
+        middle = low + constant(half, tf.int64)
+        low, size = tf.where(keys >= take(known, middle), middle, low), size - half
+    return tf.where(tf.equal(take(known, low), keys), take(ids, low), constant(UNSEEN, tf.int64))
+
+
+_LOOK_UP = Op("TfOnehot>LookUp", _stock)
+
+
+def look_up(keys: tf.Tensor, known: tf.Tensor, ids: tf.Tensor) -> tf.Tensor:
+    """Each key's id, or `UNSEEN`. All are int64, and `known` has one or more, in rising order."""
+    return _LOOK_UP((keys, known, ids))
