@@ -44,7 +44,8 @@ def _may_be_changed(array: np.ndarray, dtype: tf.DType) -> bool:
 def _is_real_array(given: Any) -> bool:
     """Whether `given` is an array, a column or a dense tensor, of real numbers."""
     is_real = getattr(getattr(given, "dtype", None), "name", None) in _TYPES
-    return is_real and hasattr(given, "__array__") and not is_symbolic(given)
+    has_values = not (is_symbolic(given) or tf.is_symbolic_tensor(given))
+    return is_real and has_values and hasattr(given, "__array__")
 
 
 def _gives(array: np.ndarray, x: tf.Tensor) -> bool:
