@@ -156,7 +156,7 @@ def test_a_narrow_type_that_loses_no_id_is_not_refused(layer, make, mixed):
 
 def test_another_input_is_not_taken_for_the_ids():
     ids, number = keras.Input((), dtype="uint8"), keras.Input(())
-    model = keras.Model([ids, number], [OneHot(2)(ids), number])
+    model = keras.Model([ids, number], [OneHot(2)(ids), number + 1])
     assert model([np.uint8([0]), np.float32([np.nan])])[0].numpy().tolist() == [[1, 0]]
 
 

@@ -35,7 +35,9 @@ def test_logits_given_as_probabilities_are_refused(loss, value, mode):
 @every_runtime
 def test_or_give_nan_where_checks_are_dropped(loss, convert):
     compute = loss(ignore_class=255, reduction=None)
-    converted = convert(lambda x: compute(LABELS, x), tf.TensorSpec([2, 2, 2]))
+    converted = convert(
+        lambda x: compute(tf.constant(LABELS)[: tf.shape(x)[0]], x), tf.TensorSpec([None, 2, 2])
+    )
     assert np.isnan(converted(chances(value=-3).numpy())).all()
     assert_close([converted(chances().numpy())], [compute(LABELS, chances())])
 

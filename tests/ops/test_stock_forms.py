@@ -88,7 +88,7 @@ def test_xla_takes_a_bag_whose_size_depends_on_the_data(depth):
 )
 @pytest.mark.filterwarnings("ignore:overflow encountered in cast")
 def test_converted_graphs_never_narrow_or_round_ids(converter, dtype):
-    values = [0, 2, -1, 1, 2**32 + 1, 70000]
+    values = [0, 2, -1, 1, 2**32 + 1, 2**32 - 1, 70000]
     if "float" in dtype:
         values += [1.5, 1 + 1e-12, 1e-7, np.nan, np.inf, -np.inf, 1e30]
     ids = np.array(values).astype(dtype)
@@ -115,11 +115,13 @@ def test_float64_ids_reach_tflite_after_a_cast_and_are_not_rounded_without_one()
 
 
 @every_converter
-def test_counts_saturate_when_converted(convert):
+@pytest.mark.parametrize("expected", [np.int16([0, 32767]), np.uint32([0, 40000])], ids=str)
+def test_counts_saturate_when_converted_only_if_they_must(convert, expected):
     converted = convert(
-        lambda x: multi_hot(x, 2, counts=True, dtype=tf.int16), tf.TensorSpec([40000], tf.int32)
+        lambda x: multi_hot(x, 2, counts=True, dtype=expected.dtype),
+        tf.TensorSpec([40000], "int32"),
     )
-    assert_same(converted(np.ones(40000, np.int32)), np.int16([0, 32767]))
+    assert_same(converted(np.ones(40000, np.int32)), expected)
 
 
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])

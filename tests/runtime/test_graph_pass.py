@@ -87,8 +87,8 @@ def test_control_edges_on_the_marker_are_kept(nested):
     ("encode", "dtype", "most"),
     [
         (lambda x: one_hot(x, 9), tf.int32, 4),
-        (lambda x: one_hot(x, 9), tf.int64, 6),
-        (lambda x: one_hot(x, 9), tf.float32, 13),
+        (lambda x: one_hot(x, 9), tf.int64, 7),
+        (lambda x: one_hot(x, 9), tf.float32, 14),
         (lambda x: one_hot(x, 9, dtype=tf.uint8), tf.int32, 5),
         (lambda x: one_hot(x, 9, strict=True), tf.int32, 43),
         (lambda x: one_hot_columns(x, [2, 3]), tf.int32, 8),

@@ -55,8 +55,9 @@ def insist(ok: tf.Tensor, message: Message, value: tf.Tensor, *, for_xla: str) -
     if is_compiling():
         raise ValueError(f"XLA drops checks, so there {for_xla}, or use `jit_compile=False`")
     # This sum of one number is an op that XLA lacks, in case the graph is compiled later.
-    failed = tf.reshape(tf.cast(~ok, tf.float32), [1])
-    place = tf.math.segment_sum(failed, [0], name="a_check_that_xla_would_drop")
+    failed = tf.reshape(~ok, [1])
+    zero = tf.cast(failed & ok, tf.int64)  # ONNX Runtime 1.23 fails on a constant.
+    place = tf.math.segment_sum(tf.cast(failed, tf.float32), zero, "a_check_that_xla_would_drop")
     place = tf.cast(tf.reshape(place, []), tf.int32)
     # The converters' runtimes refuse a place past the end. A GPU cannot gather most integers.
     wide = tf.cast(value, tf.int64) if value.dtype.is_integer else value

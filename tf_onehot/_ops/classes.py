@@ -6,6 +6,7 @@ vectorise, and convert to TFLite and ONNX, which rules out some plainer ways to 
 - TFLite's float16 quantisation rounds every float constant.
 - tf2onnx turns a select into products and a sum, so NaN, infinity and -0.0 must not meet one.
 - tf2onnx does `<` and `>` of integers in float32, which is exact only beside a small number.
+- ONNX Runtime 1.23 gets `minimum` and `maximum` wrong for int64 from 2^31.
 - ONNX counts negative indices from the end, and reads a 0 in a new shape as "unchanged".
 - XLA needs int32, and no division, for a size that depends on the data.
 - On a GPU, most ops on int32 run on the host, even `Shape`. So what has no CUDA kernel of ours
@@ -96,8 +97,9 @@ def classes_of(ids: tf.Tensor, ignore_index: int) -> tf.Tensor:
     classes = tf.cast(ids, tf.int32) if fits else widen(ids)
     nothing = constant(NO_CLASS, classes.dtype)
     if not fits:
-        classes = tf.minimum(classes, nothing)
-    if not (fits and (ids.dtype.is_unsigned or ids.dtype.is_bool)):
+        is_class = (classes >= constant(0, tf.int64)) & (classes <= nothing)
+        classes = tf.where(is_class, classes, nothing)
+    elif not (ids.dtype.is_unsigned or ids.dtype.is_bool):
         classes = tf.where(classes < constant(0, classes.dtype), nothing, classes)
     classes = tf.cast(classes, tf.int32)
     if ignore_index < 0:

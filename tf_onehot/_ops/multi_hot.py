@@ -49,7 +49,8 @@ def _convert_sums(sums: tf.Tensor, dtype: tf.DType, are_counts: bool) -> tf.Tens
         top = constant(dtype.max, dtype)
         return tf.where(sums >= float(dtype.max), top, tf.saturate_cast(sums, dtype))
     if dtype.is_integer and dtype.size < 8:
-        sums = tf.minimum(sums, constant(dtype.max, sums.dtype))
+        top = constant(dtype.max, sums.dtype)
+        sums = tf.where(sums <= top, sums, top)
     return tf.cast(tf.cast(sums, dtype.real_dtype), dtype)
 
 

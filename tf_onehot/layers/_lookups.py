@@ -18,7 +18,7 @@ from .._runtime.constants import constant
 BLANK = -2  # Like `UNSEEN` it lights nothing, but it is no error under `strict`.
 
 # Numbers get an id for every value in their span if that is at most this long, and so many more
-# for each category. That takes 4 stock ops, and a search 4 for each doubling of the categories.
+# for each category. That takes 6 stock ops, and a search 4 for each doubling of the categories.
 _FREE_SPAN, _SPAN_PER_CATEGORY = 4096, 16
 
 
@@ -38,14 +38,14 @@ class _Constant:
 
 class _Span:
     def __init__(self, keys: np.ndarray, ids: np.ndarray) -> None:
-        self._below, self._above = keys.min() - 1, keys.max() + 1
-        table = np.full(self._above - self._below + 1, UNSEEN, np.int64)
+        self._below, self._last = keys.min() - 1, keys.max()
+        table = np.full(self._last - self._below + 1, UNSEEN, np.int64)
         table[keys - self._below] = ids
         self._ids = _Constant(table)
 
     def __call__(self, keys: tf.Tensor) -> tf.Tensor:
-        below, above = constant(self._below), constant(self._above)
-        return take(self._ids(), tf.minimum(tf.maximum(keys, below), above) - below)
+        below, last = constant(self._below), constant(self._last)
+        return take(self._ids(), tf.where((keys >= below) & (keys <= last), keys, below) - below)
 
 
 class _Search:
@@ -97,5 +97,5 @@ def make_lookup(keys: Sequence[bytes] | Sequence[int], ids: np.ndarray) -> Looku
         return _Words(keys, ids)  # type: ignore[arg-type]
     numbers = np.array(keys, np.int64)
     low, high = int(numbers.min()), int(numbers.max())
-    is_close = high - low <= _FREE_SPAN + _SPAN_PER_CATEGORY * len(keys) and high < 2**63 - 1
+    is_close = high - low <= _FREE_SPAN + _SPAN_PER_CATEGORY * len(keys)
     return _Span(numbers, ids) if is_close else _Search(numbers, ids)
