@@ -14,8 +14,8 @@ import numpy as np
 import tensorflow as tf
 
 from .._runtime.constants import constant
-from .fed import EXACT_BELOW, fed_for
-from .inputs import FLOATS, REALS
+from .fed import fed_for
+from .inputs import EXACT_BELOW, FLOATS, REALS
 
 MISSING = -(2**63)
 

@@ -14,11 +14,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from .inputs import REALS, is_symbolic
-
-# Each type holds all whole numbers below this. Others hold every id.
-EXACT_BELOW = {"bool": 2, "int8": 2**7, "uint8": 2**8, "int16": 2**15, "uint16": 2**16}
-EXACT_BELOW |= {"bfloat16": 2**8, "float16": 2**11, "float32": 2**24, "float64": 2**53}
+from .inputs import EXACT_BELOW, REALS, is_symbolic
 
 _TYPES = {dtype.name for dtype in REALS}
 

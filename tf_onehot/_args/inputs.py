@@ -15,6 +15,10 @@ INTEGERS = frozenset(
 REALS = FLOATS | INTEGERS | {tf.bool}
 NUMBERS = REALS | {tf.complex64, tf.complex128}
 
+# Each type holds all whole numbers below this. Others hold every id.
+EXACT_BELOW = {"bool": 2, "int8": 2**7, "uint8": 2**8, "int16": 2**15, "uint16": 2**16}
+EXACT_BELOW |= {"bfloat16": 2**8, "float16": 2**11, "float32": 2**24, "float64": 2**53}
+
 AnyTensor: TypeAlias = tf.Tensor | tf.RaggedTensor | tf.SparseTensor
 
 _NO_TENSORS = (int, float, str, bytes, list, tuple, np.generic, np.ndarray)
@@ -122,3 +126,14 @@ def with_flat_values(ids: AnyTensor, values: tf.Tensor) -> AnyTensor:
     if isinstance(ids, tf.RaggedTensor):
         return ids.with_flat_values(values)
     return ids.with_values(values)
+
+
+def mask_of(x: Any) -> tf.Tensor | None:
+    return getattr(x, "_keras_mask", None)
+
+
+def with_mask(x: AnyTensor, mask: tf.Tensor | None) -> AnyTensor:
+    """Tells Keras which positions of `x` count, as for a later layer or a loss's mean."""
+    if mask is not None:
+        x._keras_mask = mask
+    return x

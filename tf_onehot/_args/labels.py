@@ -9,8 +9,7 @@ import tensorflow as tf
 from .._runtime.constants import constant
 from .arguments import MAX_DEPTH, as_int, as_static_depth
 from .checks import Checks, all_equal
-from .fed import EXACT_BELOW
-from .inputs import as_reals, is_symbolic
+from .inputs import EXACT_BELOW, as_reals, is_symbolic
 
 ClassWeight = list[float] | dict[int, float]
 

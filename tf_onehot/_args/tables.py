@@ -14,8 +14,7 @@ import tensorflow as tf
 from .arrays import PANDAS_ARRAY, pandas_types
 from .casts import MISSING, Casts
 from .cells import as_container, read_cells
-from .fed import EXACT_BELOW
-from .inputs import REALS, is_symbolic
+from .inputs import EXACT_BELOW, REALS, is_symbolic
 
 _RULE = "only strings, or only integers, bools and whole floats"
 _TIMES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)

@@ -153,6 +153,8 @@ def cell_of_each_id(
     if not row_splits:
         return flat_cells(row_of_each_id(classes, [])[0], classes, depth)
     starts, zero = row_splits[0][1:-1], constant(0, tf.int64)
-    steps = tf.tensor_scatter_nd_add(_room_for_steps(classes), starts[:, None], starts * zero + 1)
+    steps = tf.tensor_scatter_nd_add(
+        _room_for_steps(classes), starts[:, None], tf.ones_like(starts)
+    )
     rows = take(tf.cumsum(steps), tf.range(zero, tf.size(classes, tf.int64)))
     return flat_cells(rows, classes, depth)

@@ -6,6 +6,7 @@ import keras
 import tensorflow as tf
 
 from .._args.checks import Checks
+from .._args.inputs import mask_of, with_mask
 from .._args.labels import BINARY_REMEDY, ClassWeight, as_labels, as_predictions, weights_for
 from .._args.sample_weights import spread
 from .._runtime.constants import constant
@@ -19,17 +20,6 @@ from .strict import allowed_ids, check_range
 
 # Stands for a masked position's label, if there is no `ignore_class` to do so.
 _MASKED = 2**62
-
-
-def with_mask(losses: tf.Tensor, mask: tf.Tensor | None) -> tf.Tensor:
-    """Tells Keras which of the losses a mean counts."""
-    if mask is not None:
-        losses._keras_mask = mask
-    return losses
-
-
-def mask_of(x: Any) -> tf.Tensor | None:
-    return getattr(x, "_keras_mask", None)
 
 
 def _classes(predictions: tf.Tensor, axis: int) -> tf.Tensor:

@@ -9,14 +9,16 @@ import tensorflow as tf
 from .._args.arguments import as_ignore_index
 from .._args.casts import Casts, Stop
 from .._args.categories import refuse_lost_categories
-from .._args.fed import EXACT_BELOW
 from .._args.inputs import (
+    EXACT_BELOW,
     AnyTensor,
     as_reals,
     check_real,
     flat_values,
     is_symbolic,
+    mask_of,
     with_flat_values,
+    with_mask,
 )
 from .._ops.columns import refuse_listed_columns
 from .._runtime.tf_private import skip_autograph
@@ -103,10 +105,7 @@ class IdLayer(Layer):
         # A `Sequential` with no `Input` casts to its first layer's compute dtype.
         if (mended := casts.without_accidents(self.compute_dtype)) is values:
             return ids
-        result = with_flat_values(ids, mended)
-        if (mask := getattr(ids, "_keras_mask", None)) is not None:
-            result._keras_mask = mask
-        return result
+        return with_mask(with_flat_values(ids, mended), mask_of(ids))
 
     def _refuse_rounded(self, stop: Stop) -> None:
         """Raises if Keras may have cast the ids to a type that cannot hold every class."""

@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from .._args.casts import MISSING
 from .._args.checks import Check, insist, require
-from .._args.fed import EXACT_BELOW
+from .._args.inputs import EXACT_BELOW
 from .._args.tables import Column
 from .._ops.look_up import UNSEEN
 from ._lookups import BLANK, Lookup, make_lookup
