@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 import tf_onehot
-from tf_onehot._ops.product import columns_product
+from tf_onehot._product.product import columns_product
 
 from .fusion_cases import Table, fusion, products, tables, with_gradient
 from .memory import peak_growth

@@ -11,11 +11,11 @@ import numpy as np
 import tensorflow as tf
 
 from tf_onehot import multi_hot, one_hot, one_hot_chars, one_hot_columns
-from tf_onehot._ops.class_sums import class_sums
-from tf_onehot._ops.cross_entropy import cross_entropy
-from tf_onehot._ops.extremes import extremes
-from tf_onehot._ops.look_up import look_up
-from tf_onehot._ops.product import columns_product
+from tf_onehot._loss.class_sums import class_sums
+from tf_onehot._loss.cross_entropy import cross_entropy
+from tf_onehot._loss.extremes import extremes
+from tf_onehot._product.product import columns_product
+from tf_onehot._table.look_up import look_up
 
 IDS = np.array([[0, 2], [-1, 1], [2, 2], [7, 0]], np.int32)
 

@@ -1,12 +1,12 @@
 """Fast, exact one-hot, multi-hot and column encoders for TensorFlow."""
 
 from . import layers, losses, raw_ops
-from ._ops.chars import one_hot_chars
-from ._ops.columns import one_hot_columns
-from ._ops.multi_hot import multi_hot
-from ._ops.one_hot import one_hot
-from ._ops.ones import ones
-from ._ops.to_indices import to_indices
+from ._encode.chars import one_hot_chars
+from ._encode.columns import one_hot_columns
+from ._encode.multi_hot import multi_hot
+from ._encode.one_hot import one_hot
+from ._encode.ones import ones
+from ._encode.to_indices import to_indices
 from ._runtime.library import accelerate, kernel_runs, release_memory
 
 __all__ = [

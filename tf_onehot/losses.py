@@ -9,9 +9,9 @@ import tensorflow as tf
 
 from ._args.arguments import as_int
 from ._args.inputs import mask_of, with_mask
-from ._args.labels import as_class_weight, as_smoothing
-from ._args.sample_weights import one_weight_each, spread
-from ._ops.losses import crossentropy, dice, position_weights
+from ._loss.arguments import as_class_weight, as_smoothing
+from ._loss.losses import crossentropy, dice, position_weights
+from ._loss.sample_weights import one_weight_each, spread
 from ._runtime.dispatch import name_scope
 from ._runtime.tf_private import skip_autograph
 

@@ -1,1 +1,1 @@
-"""Reads and checks arguments."""
+"""Reads and checks the arguments that every family takes."""

@@ -1,8 +1,8 @@
 """Keras layers, for the TensorFlow backend."""
 
 from ._chars import OneHotChars
-from ._dense import OneHotDense
 from ._encoders import CategoryEncoding, OneHot, OneHotColumns
+from ._one_hot_dense import OneHotDense
 from ._table import OneHotTable
 
 __all__ = [

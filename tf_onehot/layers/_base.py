@@ -20,7 +20,7 @@ from .._args.inputs import (
     with_flat_values,
     with_mask,
 )
-from .._ops.columns import refuse_listed_columns
+from .._encode.columns import refuse_listed_columns
 from .._runtime.tf_private import skip_autograph
 
 Shape = tuple[int | None, ...]

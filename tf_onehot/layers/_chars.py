@@ -6,10 +6,10 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from .._args.alphabet import as_alphabet
 from .._args.arguments import as_dtype
 from .._args.cells import as_strings
-from .._ops.chars import as_length, one_hot_chars
+from .._encode.alphabet import as_alphabet
+from .._encode.chars import as_length, one_hot_chars
 from .._runtime.tf_private import skip_autograph
 from ._base import Layer, Shape, public
 from ._masks import CharsMask

@@ -10,10 +10,10 @@ import tensorflow as tf
 
 from .._args.arguments import as_depths, as_int, as_static_depth
 from .._args.inputs import AnyTensor, flat_values, is_symbolic, with_flat_values
-from .._args.values import as_on_and_off
-from .._ops.columns import check_columns, one_hot_columns
-from .._ops.multi_hot import multi_hot
-from .._ops.one_hot import one_hot, require_zero, resolve_axis
+from .._encode.columns import check_columns, one_hot_columns
+from .._encode.multi_hot import multi_hot
+from .._encode.one_hot import one_hot, require_zero, resolve_axis
+from .._encode.values import as_on_and_off
 from .._runtime.tf_private import skip_autograph
 from ._base import IdLayer, Shape, as_argument, public
 from ._masks import IdsMask

@@ -10,9 +10,9 @@ import keras
 import tensorflow as tf
 
 from .._args.inputs import flat_values, with_flat_values
-from .._ops.chars import is_filled
-from .._ops.classes import widen
-from .._ops.strict import allowed_ids
+from .._encode.chars import is_filled
+from .._stock.classes import widen
+from .._stock.strict import allowed_ids
 from ._base import public
 
 

@@ -13,14 +13,14 @@ import tensorflow as tf
 
 from .._args.arguments import as_dtype, as_static_depth
 from .._args.inputs import is_symbolic, is_tensor
-from .._args.tables import columns_of, read_column, rows_of
-from .._ops.columns import one_hot_columns
+from .._encode.columns import one_hot_columns
 from .._runtime.tf_private import skip_autograph
-from ._adapt import count, find_infrequent, whole_keys
+from .._table.adapt import count, find_infrequent, whole_keys
+from .._table.digests import Digests
+from .._table.keys import columns_of, read_column, rows_of
+from .._table.lookups import BLANK
+from .._table.vocabulary import Category, Vocabulary, as_categories, as_key, is_present
 from ._base import Layer, Shape, public
-from ._digests import Digests
-from ._lookups import BLANK
-from ._vocabulary import Category, Vocabulary, as_categories, as_key, is_present
 
 
 def _read_categories(categories: Any) -> tuple[Vocabulary, ...]:

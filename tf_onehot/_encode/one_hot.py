@@ -10,13 +10,13 @@ from .._args.arguments import as_depth, as_ignore_index, as_int, ignored_class
 from .._args.categories import refuse_lost_categories
 from .._args.checks import MAX_RANK, Checks, require_countable
 from .._args.inputs import REALS, as_dense_or_ragged_ids, as_reals, flat_values, with_flat_values
-from .._args.values import as_on_and_off
 from .._runtime.dispatch import Op, name_scope
 from .._runtime.tf_private import EagerTensor, eager_device, skip_autograph, try_op
-from .classes import classes_of, flatten, shape_of, wide_classes
-from .dense import encode
-from .sparse import is_zero, nest, with_shape
-from .strict import check_range, is_bad
+from .._stock.classes import classes_of, flatten, shape_of, wide_classes
+from .._stock.hot import encode
+from .._stock.sparse import is_zero, nest, with_shape
+from .._stock.strict import check_range, is_bad
+from .values import as_on_and_off
 
 _PLAIN_IDS = (EagerTensor, np.ndarray, list, int)
 _PLAIN_DEPTHS = (int, np.int32, np.int64)

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from .._args.arguments import MAX_DEPTH, as_int, as_static_depth
+from .._args.checks import Checks, all_equal
+from .._args.inputs import EXACT_BELOW, as_reals, is_symbolic
 from .._runtime.constants import constant
-from .arguments import MAX_DEPTH, as_int, as_static_depth
-from .checks import Checks, all_equal
-from .inputs import EXACT_BELOW, as_reals, is_symbolic
 
 ClassWeight = list[float] | dict[int, float]
 

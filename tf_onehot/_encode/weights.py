@@ -6,8 +6,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from .checks import Checks, all_equal, require
-from .inputs import AnyTensor, as_reals, flat_values, with_flat_values
+from .._args.checks import Checks, all_equal, require
+from .._args.inputs import AnyTensor, as_reals, flat_values, with_flat_values
 
 _RULE = "`weights` must have the shape of `indices`,"
 

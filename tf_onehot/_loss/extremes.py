@@ -8,8 +8,8 @@ import tensorflow as tf
 from .._args.checks import Checks
 from .._runtime.constants import constant
 from .._runtime.dispatch import Op
+from .._stock.classes import flatten
 from .activations import EPSILONS
-from .classes import flatten
 from .positions import Positions, sum_type
 
 # A few roundings in float32, as of a mean of probabilities. Half types get two of their own.

@@ -12,7 +12,7 @@ from .._args.inputs import AnyTensor, as_reals, flat_values, with_flat_values
 from .._runtime.constants import constant
 from .._runtime.dispatch import name_scope
 from .._runtime.tf_private import skip_autograph
-from .classes import NO_CLASS, ascending, below, take
+from .._stock.classes import NO_CLASS, ascending, below, take
 
 
 def _comparable(x: tf.Tensor) -> tf.Tensor:

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from .._runtime.constants import constant
 from .._runtime.dispatch import Op
-from .classes import flatten, join, take
+from .._stock.classes import flatten, join, take
 from .positions import Positions, add_at, sum_type
 
 

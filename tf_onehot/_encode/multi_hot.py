@@ -9,16 +9,16 @@ from .._args.arguments import as_depth, as_dtype, as_ignore_index, ignored_class
 from .._args.categories import refuse_lost_categories
 from .._args.checks import Checks, require_countable
 from .._args.inputs import AnyTensor, as_reals, flat_values
-from .._args.weights import as_weights, matching_weights
 from .._runtime.constants import constant
 from .._runtime.dispatch import Op, name_scope
 from .._runtime.tf_private import is_compiling, skip_autograph
-from .bags import Bags, cell_of_each_id
-from .classes import below, classes_of, flatten, shape_of, take, wide_classes
+from .._stock.bags import Bags, cell_of_each_id
+from .._stock.classes import below, classes_of, flatten, shape_of, take, wide_classes
+from .._stock.sparse import is_zero, nest, with_shape
+from .._stock.strict import check_range, is_bad
 from .count_bags import count_bags
 from .group_by_row import SparseRows
-from .sparse import is_zero, nest, with_shape
-from .strict import check_range, is_bad
+from .weights import as_weights, matching_weights
 
 # A segment sum takes about 3 ns for each cell, and two scatters 80 for each id.
 _FEW_CELLS_PER_ID = 8

@@ -4,7 +4,7 @@ import tensorflow as tf
 
 from .._runtime.constants import constant
 from .._runtime.dispatch import Op
-from .classes import take
+from .._stock.classes import take
 
 UNSEEN = -1
 

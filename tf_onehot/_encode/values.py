@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from .._args.arguments import as_dtype
+from .._args.inputs import NUMBERS, is_tensor
 from .._runtime.constants import constant
-from .arguments import as_dtype
-from .inputs import NUMBERS, is_tensor
 
 _VALUE_TYPES = NUMBERS | {tf.string}
 

@@ -7,16 +7,16 @@ import tensorflow as tf
 
 from .._args.checks import Checks
 from .._args.inputs import mask_of, with_mask
-from .._args.labels import BINARY_REMEDY, ClassWeight, as_labels, as_predictions, weights_for
-from .._args.sample_weights import spread
 from .._runtime.constants import constant
+from .._stock.classes import widen
+from .._stock.strict import allowed_ids, check_range
 from .activations import logits_behind
+from .arguments import BINARY_REMEDY, ClassWeight, as_labels, as_predictions, weights_for
 from .class_sums import class_sums
-from .classes import widen
 from .cross_entropy import cross_entropy, weights_of
 from .extremes import check_probabilities
 from .positions import Positions, sum_type
-from .strict import allowed_ids, check_range
+from .sample_weights import spread
 
 # Stands for a masked position's label, if there is no `ignore_class` to do so.
 _MASKED = 2**62

@@ -13,11 +13,11 @@ from .._args.inputs import as_dense_or_ragged_ids, flat_values, with_flat_values
 from .._runtime.constants import constant
 from .._runtime.dispatch import Op, name_scope
 from .._runtime.tf_private import skip_autograph
-from .bags import Bags
-from .classes import NO_CLASS, classes_of, flatten, shape_of, wide_classes
-from .dense import encode
-from .sparse import nest, with_shape
-from .strict import check_range, is_bad
+from .._stock.bags import Bags
+from .._stock.classes import NO_CLASS, classes_of, flatten, shape_of, wide_classes
+from .._stock.hot import encode
+from .._stock.sparse import nest, with_shape
+from .._stock.strict import check_range, is_bad
 
 # A concat takes a node for each column. Past this many, a graph of fixed size matters more.
 _MOST_COLUMNS = 256

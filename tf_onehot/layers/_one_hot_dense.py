@@ -9,8 +9,8 @@ import tensorflow as tf
 from .._args.arguments import as_depths
 from .._args.checks import Checks
 from .._args.inputs import AnyTensor, flat_values, with_flat_values
-from .._ops.columns import check_columns, read_columns
-from .._ops.product import columns_product
+from .._encode.columns import check_columns, read_columns
+from .._product.product import columns_product
 from .._runtime.tf_private import skip_autograph
 from ._base import IdLayer, Shape, public
 

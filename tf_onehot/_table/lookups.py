@@ -11,9 +11,9 @@ from collections.abc import Sequence
 import numpy as np
 import tensorflow as tf
 
-from .._ops.classes import flatten, join, take
-from .._ops.look_up import UNSEEN, look_up
 from .._runtime.constants import constant
+from .._stock.classes import flatten, join, take
+from .look_up import UNSEEN, look_up
 
 BLANK = -2  # Like `UNSEEN` it lights nothing, but it is no error under `strict`.
 

@@ -9,10 +9,10 @@ from typing import Any
 import tensorflow as tf
 
 from .._args.arguments import ignored_class
+from .._encode.columns import cells_of
 from .._runtime.constants import constant
 from .._runtime.dispatch import Op
-from .classes import flatten, join, take
-from .columns import cells_of
+from .._stock.classes import flatten, join, take
 
 
 def _read_step(steps: Sequence[str]) -> tuple[list[int], int]:

@@ -12,9 +12,9 @@ import tensorflow as tf
 from .._args.casts import MISSING
 from .._args.checks import Check, insist, require
 from .._args.inputs import EXACT_BELOW
-from .._args.tables import Column
-from .._ops.look_up import UNSEEN
-from ._lookups import BLANK, Lookup, make_lookup
+from .keys import Column
+from .look_up import UNSEEN
+from .lookups import BLANK, Lookup, make_lookup
 
 Category: TypeAlias = str | int
 

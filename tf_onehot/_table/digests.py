@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from ._lookups import Lookup
-from ._vocabulary import Vocabulary
+from .lookups import Lookup
+from .vocabulary import Vocabulary
 
 _KEY = "digests"  # In a weights file. Formats 1 and 2 have none.
 _REMEDY = (

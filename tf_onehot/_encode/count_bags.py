@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import tensorflow as tf
 
 from .._runtime.dispatch import Op
-from .bags import cell_of_each_id
-from .classes import ascending, flatten, shape_of, wide_classes
+from .._stock.bags import cell_of_each_id
+from .._stock.classes import ascending, flatten, shape_of, wide_classes
 
 
 def _stock(

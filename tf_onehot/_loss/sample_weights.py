@@ -4,8 +4,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from .checks import require
-from .labels import as_dense
+from .._args.checks import require
+from .arguments import as_dense
 
 
 def one_weight_each(sample_weight: Any) -> tf.Tensor | None:

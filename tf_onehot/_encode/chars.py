@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from .._args.alphabet import Alphabet, as_alphabet, rows_of
 from .._args.arguments import as_dtype, as_static_depth
 from .._args.cells import as_strings
 from .._args.checks import insist, require_countable
@@ -15,8 +14,9 @@ from .._args.inputs import flat_values, with_flat_values
 from .._runtime.constants import constant
 from .._runtime.dispatch import Op, name_scope
 from .._runtime.tf_private import skip_autograph
-from .classes import count_to, flatten, join, take
-from .strict import coordinates, first_bad_id
+from .._stock.classes import count_to, flatten, join, take
+from .._stock.strict import coordinates, first_bad_id
+from .alphabet import Alphabet, as_alphabet, rows_of
 
 _LONGEST = -1  # As the op's `length`.
 _insist = functools.partial(insist, for_xla="`strings` cannot be encoded: do that beforehand")

@@ -5,8 +5,8 @@ import tensorflow as tf
 from .._args.checks import Checks
 from .._runtime.constants import constant
 from .._runtime.dispatch import Op
-from .classes import ascending, join, shape_of, take
-from .sparse import with_shape
+from .._stock.classes import ascending, join, shape_of, take
+from .._stock.sparse import with_shape
 
 
 def _stock(

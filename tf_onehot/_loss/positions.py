@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from .._args.checks import nan_where
 from .._runtime.constants import constant
-from .classes import below, count_to, flatten, shape_of, widen
+from .._stock.classes import below, count_to, flatten, shape_of, widen
 
 
 def sum_type(dtype: tf.DType) -> tf.DType:

@@ -8,8 +8,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from .._args.tables import AS_TEXT, Column, columns_of, read_column, rows_of
-from ._vocabulary import Category, as_categories, exact_keys, is_present
+from .keys import AS_TEXT, Column, columns_of, read_column, rows_of
+from .vocabulary import Category, as_categories, exact_keys, is_present
 
 # Enough to hide the cost of a step, which is about that of 5,000 rows.
 _ROWS_AT_ONCE = 2**16

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from .._runtime.constants import constant
 from .._runtime.dispatch import Op
-from .classes import count_to, flatten, take
+from .._stock.classes import count_to, flatten, take
 from .positions import Positions, add_at, sum_type
 
 # A segment's terms are added one by one, which in float32 is 0.5% out after 250,000.

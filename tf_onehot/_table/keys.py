@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from .arrays import PANDAS_ARRAY, pandas_types
-from .casts import MISSING, Casts
-from .cells import as_container, read_cells
-from .inputs import EXACT_BELOW, REALS, is_symbolic
+from .._args.arrays import PANDAS_ARRAY, pandas_types
+from .._args.casts import MISSING, Casts
+from .._args.cells import as_container, read_cells
+from .._args.inputs import EXACT_BELOW, REALS, is_symbolic
 
 _RULE = "only strings, or only integers, bools and whole floats"
 _TIMES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)

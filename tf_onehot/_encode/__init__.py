@@ -1,0 +1,1 @@
+"""The encoders, and the way back from an encoding to ids."""

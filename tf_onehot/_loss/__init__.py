@@ -1,0 +1,1 @@
+"""The losses, before Keras reduces them."""

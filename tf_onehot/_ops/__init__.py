@@ -1,1 +1,0 @@
-"""One module for each op, and the stock pieces that they share."""

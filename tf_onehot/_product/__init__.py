@@ -1,0 +1,1 @@
+"""An encoding times a matrix, without the encoding."""

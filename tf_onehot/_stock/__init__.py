@@ -1,0 +1,1 @@
+"""The pieces that stock forms share."""

@@ -1,0 +1,1 @@
+"""Raw columns: reading them, learning from them, and finding their ids."""
