@@ -7,8 +7,8 @@
 #include <optional>
 
 #include "cc/base/parallel.h"
-#include "cc/base/simd.h"
-#include "cc/base/stores.h"
+#include "cc/encode/cpu/bytes.h"
+#include "cc/encode/cpu/stores.h"
 
 namespace tf_onehot::cpu {
 

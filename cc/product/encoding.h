@@ -16,7 +16,7 @@
 #include <vector>
 
 #include "cc/base/ids.h"
-#include "cc/base/simd.h"
+#include "cc/encode/cpu/bytes.h"
 
 namespace tf_onehot::cpu {
 

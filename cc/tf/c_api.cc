@@ -1,6 +1,6 @@
 // What the Python package calls through ctypes.
 #include "cc/base/buffer_cache.h"
-#include "cc/base/simd.h"
+#include "cc/encode/cpu/bytes.h"
 #include "cc/encode/cuda/launch.h"
 #include "cc/tf/state.h"
 

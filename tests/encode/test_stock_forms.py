@@ -137,7 +137,7 @@ def test_a_repeated_id_takes_no_more_memory_in_onnx():
     """A table of every cell by the most repeats would take 3 GB."""
     script = """
         import resource, numpy as np, tensorflow as tf
-        from tests.ops.test_stock_forms import multi_hot, on_onnx, weighted
+        from tests.encode.test_stock_forms import multi_hot, on_onnx, weighted
         ids = np.arange(3200, dtype=np.int32).reshape(16, 200)
         ids[0, 20:], ids[1:, 20:] = 7, -1
         for encode in (multi_hot, lambda x, n: multi_hot(x, n, counts=True), weighted):

@@ -1,6 +1,6 @@
 // The inner loops, one set for each instruction set, chosen at run time.
-#ifndef TF_ONEHOT_CC_BASE_SIMD_H_
-#define TF_ONEHOT_CC_BASE_SIMD_H_
+#ifndef TF_ONEHOT_CC_ENCODE_CPU_BYTES_H_
+#define TF_ONEHOT_CC_ENCODE_CPU_BYTES_H_
 
 #include <cstdint>
 #include <vector>
@@ -76,4 +76,4 @@ const Simd& BestSimd();
 
 }  // namespace tf_onehot::cpu
 
-#endif  // TF_ONEHOT_CC_BASE_SIMD_H_
+#endif  // TF_ONEHOT_CC_ENCODE_CPU_BYTES_H_

@@ -1,4 +1,4 @@
-#include "cc/base/stores.h"
+#include "cc/encode/cpu/stores.h"
 
 #include <algorithm>
 #include <mutex>

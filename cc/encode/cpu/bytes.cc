@@ -1,8 +1,8 @@
-#include "cc/base/simd.h"
+#include "cc/encode/cpu/bytes.h"
 
 #include <cstring>
 
-#include "cc/base/stores.h"
+#include "cc/encode/cpu/stores.h"
 
 #ifdef __x86_64__
 #include <immintrin.h>

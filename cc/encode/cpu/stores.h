@@ -1,8 +1,8 @@
 // How a large output goes to memory. The best way differs by half or more
 // between processors, in ways that none of them reports, so jobs find it by
 // trial.
-#ifndef TF_ONEHOT_CC_BASE_STORES_H_
-#define TF_ONEHOT_CC_BASE_STORES_H_
+#ifndef TF_ONEHOT_CC_ENCODE_CPU_STORES_H_
+#define TF_ONEHOT_CC_ENCODE_CPU_STORES_H_
 
 #include <array>
 #include <chrono>
@@ -54,4 +54,4 @@ class TimedStores {
 
 }  // namespace tf_onehot::cpu
 
-#endif  // TF_ONEHOT_CC_BASE_STORES_H_
+#endif  // TF_ONEHOT_CC_ENCODE_CPU_STORES_H_
