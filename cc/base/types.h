@@ -39,9 +39,9 @@ enum class Type { TF_ONEHOT_FOR_EACH_TYPE(TF_ONEHOT_NAME) };
 #undef TF_ONEHOT_NAME
 
 constexpr int SizeOf(Type type) {
-#define TF_ONEHOT_BYTES(name, bytes, dtype) bytes,
-  constexpr int kSizes[] = {TF_ONEHOT_FOR_EACH_TYPE(TF_ONEHOT_BYTES)};
-#undef TF_ONEHOT_BYTES
+#define TF_ONEHOT_SIZE(name, bytes, dtype) bytes,
+  constexpr int kSizes[] = {TF_ONEHOT_FOR_EACH_TYPE(TF_ONEHOT_SIZE)};
+#undef TF_ONEHOT_SIZE
   return kSizes[static_cast<int>(type)];
 }
 
@@ -68,34 +68,17 @@ constexpr int64_t CeilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
 // Multiplying by this hashes a number into the product's top bits.
 constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
 
+#include "cc/base/halves.h"
+
 struct Half {
   uint16_t bits;
 
   TF_ONEHOT_INLINE explicit operator float() const {
-    const uint32_t rest = bits & 0x7fffu;
-    const uint32_t subnormal =
-        BitCast<uint32_t>(static_cast<int32_t>(rest) * 0x1p-24f);
-    const uint32_t rebiased =
-        (rest << 13) + (rest >= 0x7c00u ? 0x70000000u : 0x38000000u);
-    const uint32_t tiny = 0u - (rest < 0x400u);
-    return BitCast<float>((subnormal & tiny) | (rebiased & ~tiny) |
-                          (bits & 0x8000u) << 16);
+    return Halves<float, uint32_t>::FromHalf(bits);
   }
 
-  // Rounds to nearest, ties to even.
   static TF_ONEHOT_INLINE Half From(float value) {
-    const uint32_t sign = BitCast<uint32_t>(value) >> 16 & 0x8000u;
-    const uint32_t rest = BitCast<uint32_t>(value) & 0x7fffffffu;
-    uint32_t result;
-    if (rest >= 0x47800000u) {
-      result = rest > 0x7f800000u ? 0x7e00u : 0x7c00u;
-    } else if (rest < 0x38800000u) {
-      // Floats in [0.5, 1) are spaced like subnormal halves: the sum rounds.
-      result = BitCast<uint32_t>(BitCast<float>(rest) + 0.5f) - 0x3f000000u;
-    } else {
-      result = (rest - 0x38000000u + 0xfffu + (rest >> 13 & 1)) >> 13;
-    }
-    return {static_cast<uint16_t>(sign | result)};
+    return {static_cast<uint16_t>(Halves<float, uint32_t>::ToHalf(value))};
   }
 };
 
@@ -103,14 +86,11 @@ struct Bfloat16 {
   uint16_t bits;
 
   TF_ONEHOT_INLINE explicit operator float() const {
-    return BitCast<float>(uint32_t{bits} << 16);
+    return Halves<float, uint32_t>::FromBfloat16(bits);
   }
 
-  // Rounds to nearest, ties to even.
   static TF_ONEHOT_INLINE Bfloat16 From(float value) {
-    if (value != value) return {0x7fc0};
-    const uint32_t all = BitCast<uint32_t>(value);
-    return {static_cast<uint16_t>((all + 0x7fffu + (all >> 16 & 1)) >> 16)};
+    return {static_cast<uint16_t>(Halves<float, uint32_t>::ToBfloat16(value))};
   }
 };
 
@@ -173,6 +153,15 @@ TF_ONEHOT_INLINE double LoadFloat(const void* data, Type type, int64_t i) {
     default:
       return static_cast<const double*>(data)[i];
   }
+}
+
+// Calls `fn(T{})` with one of the four float types.
+template <typename Fn>
+auto WithFloat(Type type, Fn fn) {
+  return type == Type::kHalf       ? fn(Half{})
+         : type == Type::kBfloat16 ? fn(Bfloat16{})
+         : type == Type::kFloat    ? fn(float{})
+                                   : fn(double{});
 }
 
 // Encoders only copy values, so loops are specialised by element size: calls

@@ -26,7 +26,8 @@ T Attr(const Node& node, const char* name, T value = {}) {
   return value;
 }
 
-std::string Step(const char* name, std::vector<int64_t> numbers) {
+// A step, as text.
+std::string Spell(const char* name, std::vector<int64_t> numbers) {
   return absl::StrCat(name, numbers.empty() ? "" : " ",
                       absl::StrJoin(numbers, " "));
 }
@@ -45,7 +46,7 @@ bool IsExactly(const std::optional<tf::Tensor>& tensor, double number) {
 // Notes that a bag's totals have this type. False if it may not hold them.
 bool HoldTotals(tf::DataType dtype, bool is_weighted, Description* made) {
   made->is_binary = false;
-  if (IsFloat(dtype)) made->steps.push_back(Step("cast", {dtype}));
+  if (IsFloat(dtype)) made->steps.push_back(Spell("cast", {dtype}));
   return IsFloat(dtype) ||
          (!is_weighted && (dtype == tf::DT_INT32 || dtype == tf::DT_INT64));
 }
@@ -95,7 +96,7 @@ Describer::Maybe Describer::OneHot(const Node& node) {
     return std::nullopt;
   }
   const int64_t ignored = Attr<int64_t>(node, "ignore_index", -1);
-  Description made = {{Step("one_hot", {ignored, *depth})}, {ids}};
+  Description made = {{Spell("one_hot", {ignored, *depth})}, {ids}};
   made.cells = *depth;
   made.entries = 1;
   if (!IsExactly(facts_.Value(on), 1)) {
@@ -104,7 +105,7 @@ Describer::Maybe Describer::OneHot(const Node& node) {
     made.inputs.push_back(on);
     made.is_binary = false;
   }
-  if (axis != -1) made.steps.push_back(Step("move", {axis}));
+  if (axis != -1) made.steps.push_back(Spell("move", {axis}));
   return made;
 }
 
@@ -114,7 +115,7 @@ Describer::Maybe Describer::Columns(const Node& node) {
   made.cells = absl::c_accumulate(numbers, 0.0);
   made.entries = numbers.size();
   numbers.insert(numbers.begin(), Attr<int64_t>(node, "ignore_index", -1));
-  made.steps = {Step("columns", numbers)};
+  made.steps = {Spell("columns", numbers)};
   return made;
 }
 
@@ -126,7 +127,7 @@ Describer::Maybe Describer::Bags(const Node& node) {
   if (!depth || splits > 1 || weights > counts) return std::nullopt;
   const int64_t ignored = Attr<int64_t>(node, "ignore_index", -1);
   Description made = {
-      {Step("bags", {ignored, *depth, counts, splits, weights})},
+      {Spell("bags", {ignored, *depth, counts, splits, weights})},
       {InputOf(node, 0)}};
   for (int i = 2; i < node.num_inputs(); ++i) {
     made.inputs.push_back(InputOf(node, i));
@@ -144,7 +145,7 @@ Describer::Maybe Describer::Bincount(const Node& node) {
   const bool is_weighted = facts_.Shape(weights).num_elements() != 0;
   // Stock refuses no id if it has no cell to put it in.
   if (!depth || *depth == 0 || (is_weighted && !counts)) return std::nullopt;
-  Description made = {{Step("bincount", {*depth, counts})}, {ids, weights}};
+  Description made = {{Spell("bincount", {*depth, counts})}, {ids, weights}};
   made.cells = *depth;
   made.entries = BagEntries(ids, false);
   const bool ok =
@@ -165,11 +166,11 @@ Describer::Maybe Describer::Concat(const Node& node) {
     const Output input = InputOf(node, i);
     const Description* part = Describe(input);
     const int64_t width = facts_.Width(input);
-    const Description dense = {{"dense"}, {input}, {}, 1, 1, false};
+    const Description numeric = {{"numeric"}, {input}, {}, 1, 1, false};
     if (!part && (width < 0 || !IsFloat(node.output_type(0)))) {
       return std::nullopt;
     }
-    if (!part) part = &dense;
+    if (!part) part = &numeric;
     absl::c_copy(part->steps, std::back_inserter(made.steps));
     absl::c_copy(part->inputs, std::back_inserter(made.inputs));
     if (made.steps.size() > kMostSteps) return std::nullopt;
@@ -180,7 +181,7 @@ Describer::Maybe Describer::Concat(const Node& node) {
     made.entries += part->entries * cells / std::max(part->cells, 1.0);
     made.is_binary &= part->is_binary;
   }
-  made.steps.push_back(Step("concat", {count, *axis}));
+  made.steps.push_back(Spell("concat", {count, *axis}));
   return made;
 }
 
@@ -189,7 +190,7 @@ bool Describer::SeeThrough(const Node& node, Description* made) {
   if (op == "Cast") {
     const tf::DataType dtype = node.output_type(0);
     if (made->is_binary) return IsNumber(dtype);
-    made->steps.push_back(Step("cast", {dtype}));
+    made->steps.push_back(Spell("cast", {dtype}));
     return IsFloat(dtype) && !Attr<bool>(node, "Truncate");
   }
   if (op == "Transpose") {
@@ -202,12 +203,12 @@ bool Describer::SeeThrough(const Node& node, Description* made) {
   }
   if (op == "ExpandDims") {
     const std::optional<int64_t> axis = facts_.Integer(InputOf(node, 1));
-    made->steps.push_back(Step("expand", {axis.value_or(0)}));
+    made->steps.push_back(Spell("expand", {axis.value_or(0)}));
     return axis.has_value();
   }
   if (op == "Squeeze") {
     made->steps.push_back(
-        Step("squeeze", Attr<std::vector<int64_t>>(node, "squeeze_dims")));
+        Spell("squeeze", Attr<std::vector<int64_t>>(node, "squeeze_dims")));
   } else if (op == "Reshape") {
     made->steps.push_back("reshape");
     made->inputs.push_back(InputOf(node, 1));

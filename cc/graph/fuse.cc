@@ -3,7 +3,7 @@
 //
 // - the products E * W and, for W's gradient, transpose(E) * G;
 // - readers of its shape, as in `Flatten` and the gradient of a concat;
-// - G * transpose(W), of which that gradient keeps only the dense columns. It
+// - G * transpose(W), of which that gradient keeps only the numeric columns. It
 //   is narrowed only where they are cut straight from it, or from a cast of it.
 #include "cc/graph/fuse.h"
 
@@ -22,7 +22,7 @@ using tf::Edge;
 using tf::Node;
 using tf::NodeDef;
 
-// With fewer cells than this for each entry, a dense product may be as fast.
+// With fewer cells than this for each entry, a plain product may be as fast.
 // For 1 to 500 units, the two drew level at 6 to 10.
 constexpr double kCellsPerEntry = 12;
 

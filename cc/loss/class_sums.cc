@@ -1,7 +1,7 @@
 #include "cc/loss/class_sums.h"
 
 #define TF_ONEHOT_LOOPS "cc/loss/class_sums_loops.h"
-#include "cc/loss/targets.h"
+#include "cc/loss/loops_for.h"
 
 namespace tf_onehot::cpu {
 namespace {
@@ -26,7 +26,7 @@ void ForEachPiece(const Machine& machine, const ClassSumsJob& job, Fn fn) {
     for (int64_t piece = first; piece < last; ++piece) {
       const int64_t sample = piece / pieces;
       const int64_t begin = sample * positions + piece % pieces * kPiece;
-      ForEachStrip(*machine.simd, job, begin,
+      ForEachStrip(machine.target, job, begin,
                    std::min(begin + kPiece, (sample + 1) * positions),
                    [&](const Strip& strip) { fn(sample, piece, strip); });
     }
@@ -45,11 +45,11 @@ void ClassSums(const Machine& machine, const ClassSumsJob& job, double* scratch,
                void* out) {
   const int64_t classes = job.classes, pieces = PiecesEach(job);
   std::fill_n(scratch, ClassSumsScratch(job), 0);
-  ForEachPiece(
-      machine, job,
-      [&, loops = LoopsFor(job)](int64_t, int64_t piece, const Strip& strip) {
-        loops(job, strip, 0, nullptr, scratch + piece * 3 * classes);
-      });
+  ForEachPiece(machine, job,
+               [&, loops = LoopsFor(machine, job)](int64_t, int64_t piece,
+                                                   const Strip& strip) {
+                 loops(job, strip, 0, nullptr, scratch + piece * 3 * classes);
+               });
   for (int64_t sample = 0; sample < job.samples; ++sample) {
     double* const all = scratch + sample * pieces * 3 * classes;
     for (int64_t piece = 1; piece < pieces; ++piece) {
@@ -71,11 +71,11 @@ void ClassSums(const Machine& machine, const ClassSumsJob& job, double* scratch,
 
 void ClassSumsGradient(const Machine& machine, const ClassSumsJob& job,
                        const void* upstream, void* gradient) {
-  ForEachPiece(
-      machine, job,
-      [&, loops = LoopsFor(job)](int64_t sample, int64_t, const Strip& strip) {
-        loops(job, strip, sample, upstream, gradient);
-      });
+  ForEachPiece(machine, job,
+               [&, loops = LoopsFor(machine, job)](int64_t sample, int64_t,
+                                                   const Strip& strip) {
+                 loops(job, strip, sample, upstream, gradient);
+               });
 }
 
 }  // namespace tf_onehot::cpu

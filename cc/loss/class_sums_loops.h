@@ -1,6 +1,8 @@
-// The loops of class_sums.h, for one strip. targets.h includes this once for
-// each instruction set, so it has no guard. A vector lies along one position's
-// classes if they are last, and otherwise across one class's positions.
+// The loops of class_sums.h, for one strip. They are for each_target.h. A
+// vector lies along one position's classes if they are last, and otherwise
+// across one class's positions.
+
+#include "cc/loss/strip_vectors.h"
 
 template <typename In>
 class Loops {
@@ -26,12 +28,13 @@ class Loops {
   }
 
  private:
-  using M = MathFor<In>;
-  using Real = typename M::Real;
-  using Vector = typename M::Vector;
-  using Ints = typename M::Ints;
-  using Int = typename M::Int;
-  static constexpr int kLanes = M::kLanes;
+  using Real = RealFor<In>;
+  using V = Vectors<Real>;
+  using S = StripVectors<Real>;
+  using Vector = typename V::Vector;
+  using Ints = typename V::Ints;
+  using Int = typename V::Int;
+  static constexpr int kLanes = V::kLanes;
   // Rows that are summed before the sums are carried in doubles.
   static constexpr int kRun = 64;
 
@@ -41,7 +44,7 @@ class Loops {
     TF_ONEHOT_INLINE void Add(Vector x, Ints labels, Ints classes) {
       of[0] += labels != Strip::kIgnored ? x : Vector{};
       of[1] += labels == classes ? x : Vector{};
-      of[2] += labels == classes ? M::All(1) : Vector{};
+      of[2] += labels == classes ? V::All(1) : Vector{};
     }
   };
 
@@ -53,18 +56,18 @@ class Loops {
     for (int first = 0; first < strip.count; first += kRun) {
       const int last = std::min(strip.count, first + kRun);
       for (int64_t c = 0; c < classes; c += kLanes) {
-        const Ints lanes = M::LaneNumbers() + static_cast<Int>(c);
+        const Ints lanes = V::LaneNumbers() + static_cast<Int>(c);
         Sums sums = {};
         for (int i = first; i < last; ++i) {
-          M::Fetch(x, (i + kRun) * classes + c);
-          sums.Add(M::Read(x + i * classes + c, end), Ints{} + strip.labels[i],
+          V::Fetch(x, (i + kRun) * classes + c);
+          sums.Add(V::Read(x + i * classes + c, end), Ints{} + strip.labels[i],
                    lanes);
         }
         const int count = std::min<int64_t>(kLanes, classes - c);
 #pragma GCC unroll 3
         for (int kind = 0; kind < 3; ++kind) {
           Real parts[kLanes];
-          M::Write(sums.of[kind], parts);
+          V::Write(sums.of[kind], parts);
           for (int i = 0; i < count; ++i)
             out[kind * classes + c + i] += parts[i];
         }
@@ -80,13 +83,13 @@ class Loops {
       const In* const x = all + strip.offset + c * job.inner;
       Sums sums = {};
       for (int i = 0; i < strip.count; i += kLanes) {
-        M::Fetch(x, job.inner + i);
-        sums.Add(M::Read(strip, x, i, end), M::Labels(strip, i), Ints{} + c);
+        V::Fetch(x, job.inner + i);
+        sums.Add(S::Read(strip, x, i, end), S::Labels(strip, i), Ints{} + c);
       }
 #pragma GCC unroll 3
       for (int kind = 0; kind < 3; ++kind) {
         out[kind * job.classes + c] +=
-            M::Sum(__builtin_convertvector(sums.of[kind], typename M::Doubles));
+            V::Sum(__builtin_convertvector(sums.of[kind], typename V::Doubles));
       }
     }
   }
@@ -107,8 +110,8 @@ class Loops {
     for (int i = 0, count = strip.count; i < count; ++i, out += classes) {
       const Ints label = Ints{} + strip.labels[i];
       for (int64_t c = 0; c < classes; c += kLanes) {
-        M::Write(Slope(M::Read(for_sums + c, end), M::Read(for_hits + c, end),
-                       label, M::LaneNumbers() + static_cast<Int>(c)),
+        V::Write(Slope(V::Read(for_sums + c, end), V::Read(for_hits + c, end),
+                       label, V::LaneNumbers() + static_cast<Int>(c)),
                  out + c, stop);
       }
     }
@@ -119,10 +122,10 @@ class Loops {
                            In* out) {
     const int count = strip.count;
     for (Int c = 0; c < job.classes; ++c) {
-      const Vector for_sum = M::All(for_sums[c]), for_hit = M::All(for_hits[c]);
+      const Vector for_sum = V::All(for_sums[c]), for_hit = V::All(for_hits[c]);
       In* const to = out + c * job.inner;
       for (int i = 0; i < count; i += kLanes) {
-        M::Write(Slope(for_sum, for_hit, M::Labels(strip, i), Ints{} + c),
+        S::Write(Slope(for_sum, for_hit, S::Labels(strip, i), Ints{} + c),
                  strip, to, i);
       }
     }

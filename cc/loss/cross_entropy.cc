@@ -1,14 +1,14 @@
 #include "cc/loss/cross_entropy.h"
 
 #define TF_ONEHOT_LOOPS "cc/loss/cross_entropy_loops.h"
-#include "cc/loss/targets.h"
+#include "cc/loss/loops_for.h"
 
 namespace tf_onehot::cpu {
 namespace {
 
 void Run(const Machine& machine, const CrossEntropyJob& job,
          const void* upstream, void* out) {
-  const auto run = [&, loops = LoopsFor(job)](const Strip& strip) {
+  const auto run = [&, loops = LoopsFor(machine, job)](const Strip& strip) {
     loops(job, strip, upstream, out);
   };
   // Threads take whole strips, unless one row is work enough.
@@ -16,7 +16,7 @@ void Run(const Machine& machine, const CrossEntropyJob& job,
       job.inner == 1 && job.classes > Strip::kMost ? 1 : Strip::kMost;
   const int64_t positions = job.outer * job.inner;
   const auto share = [&](int64_t first, int64_t last) {
-    ForEachStrip(*machine.simd, job, first * grain,
+    ForEachStrip(machine.target, job, first * grain,
                  std::min(last * grain, positions), run);
   };
   // What each position needs besides its classes costs about as much as four.

@@ -1,5 +1,4 @@
-// The loops of cross_entropy.h, for one strip. targets.h includes this once for
-// each instruction set, so it has no guard.
+// The loops of cross_entropy.h, for one strip. They are for each_target.h.
 //
 // There are four ways to fill a vector:
 //
@@ -10,6 +9,9 @@
 //   lanes for each row. A tile of rows is transposed, and then read across.
 // - Flat: the gradient of such rows, which needs no sums. A vector holds
 //   whatever comes next in memory, through as many rows as that takes.
+
+#include "cc/loss/exp_log.h"
+#include "cc/loss/strip_vectors.h"
 
 template <typename In>
 class Loops {
@@ -25,13 +27,15 @@ class Loops {
   }
 
  private:
-  using M = MathFor<In>;
-  using Real = typename M::Real;
-  using Vector = typename M::Vector;
-  using Ints = typename M::Ints;
-  using Int = typename M::Int;
-  using Doubles = typename M::Doubles;
-  static constexpr int kLanes = M::kLanes, kStrip = Strip::kMost;
+  using Real = RealFor<In>;
+  using V = Vectors<Real>;
+  using S = StripVectors<Real>;
+  using F = ExpLog<Real>;
+  using Vector = typename V::Vector;
+  using Ints = typename V::Ints;
+  using Int = typename V::Int;
+  using Doubles = typename V::Doubles;
+  static constexpr int kLanes = V::kLanes, kStrip = Strip::kMost;
   static constexpr int32_t kIgnored = Strip::kIgnored;
 
   static constexpr int kTileRows = 2 * kLanes;
@@ -70,7 +74,7 @@ class Loops {
     if (job_.inner > 1) {
       const In *const x = logits_, *const end = end_;
       const auto read = [x, end, &strip = strip_](int64_t plane, int i) {
-        return M::Read(strip, x + plane, i, end);
+        return S::Read(strip, x + plane, i, end);
       };
       SumAcross(read, job_.inner, 0, count_, x + count_);
     } else if (classes_ <= kMostTurned) {
@@ -78,7 +82,7 @@ class Loops {
       for (int i = 0; i < count_; i += kTileRows) {
         const Real* const tile = Turn(i, tiles);
         const auto read = [tile](int64_t plane, int at) {
-          return M::Read(tile + plane + at);
+          return V::Read(tile + plane + at);
         };
         SumAcross(read, kTileRows, i, kTileRows,
                   logits_ + std::min(i + kTileRows, count_) * classes_);
@@ -97,14 +101,14 @@ class Loops {
     Real* const peaks = static_cast<Real*>(job_.peaks) + strip_.first;
     Real* const totals = static_cast<Real*>(job_.totals) + strip_.first;
     for (int i = 0; i < count_; i += kLanes) {
-      const Vector peak = M::Read(peak_ + i), total = M::Read(total_ + i);
-      Vector loss = M::Log(total) - hard * (M::Read(on_ + i) - peak);
-      if (soft != 0) loss -= soft * M::Read(off_ + i);  // That may be infinite.
-      const Ints kept = M::Labels(strip_, i) != kIgnored;
-      M::Write(kept ? loss * M::Read(weight_ + i) : Vector{}, out + i,
+      const Vector peak = V::Read(peak_ + i), total = V::Read(total_ + i);
+      Vector loss = F::Log(total) - hard * (V::Read(on_ + i) - peak);
+      if (soft != 0) loss -= soft * V::Read(off_ + i);  // That may be infinite.
+      const Ints kept = S::Labels(strip_, i) != kIgnored;
+      V::Write(kept ? loss * V::Read(weight_ + i) : Vector{}, out + i,
                out + count_);
-      M::Write(kept ? peak : Vector{}, peaks + i, peaks + count_);
-      M::Write(kept ? total : M::All(classes_), totals + i, totals + count_);
+      V::Write(kept ? peak : Vector{}, peaks + i, peaks + count_);
+      V::Write(kept ? total : V::All(classes_), totals + i, totals + count_);
     }
   }
 
@@ -115,37 +119,37 @@ class Loops {
     const In* const row = logits_ + i * classes;
 
     // The last vector overlaps the one before it.
-    const Vector last = M::Read(row + classes - kLanes);
-    Vector even = last, odd = M::Read(row + whole - kLanes);
+    const Vector last = V::Read(row + classes - kLanes);
+    Vector even = last, odd = V::Read(row + whole - kLanes);
     for (int64_t c = 0; c + kLanes < whole; c += 2 * kLanes) {
-      even = M::Larger(M::Read(row + c), even);
-      odd = M::Larger(M::Read(row + c + kLanes), odd);
+      even = V::Larger(V::Read(row + c), even);
+      odd = V::Larger(V::Read(row + c + kLanes), odd);
     }
-    even = M::Larger(even, odd);
+    even = V::Larger(even, odd);
     Real peak = even[0];
     for (int lane = 1; lane < kLanes; ++lane)
       peak = even[lane] > peak ? even[lane] : peak;
 
     const Real share = Real{1} / classes;
     const Ints is_new =
-        M::LaneNumbers() >= static_cast<Int>(kLanes - (classes - whole));
-    Vector total = is_new ? M::Exp(last - peak) : Vector{};
+        V::LaneNumbers() >= static_cast<Int>(kLanes - (classes - whole));
+    Vector total = is_new ? F::Exp(last - peak) : Vector{};
     Vector mean = is_new ? (last - peak) * share : Vector{};
     Doubles totals = {}, means = {};
     for (int64_t c = 0; c < whole; total = mean = Vector{}) {
       for (const int64_t stop = std::min(whole, c + kRun * kLanes); c < stop;
            c += kLanes) {
-        M::Fetch(row, classes + c);
-        const Vector gap = M::Read(row + c) - peak;
-        total += M::Exp(gap);
+        V::Fetch(row, classes + c);
+        const Vector gap = V::Read(row + c) - peak;
+        total += F::Exp(gap);
         mean += gap * share;
       }
       totals += __builtin_convertvector(total, Doubles);
       means += __builtin_convertvector(mean, Doubles);
     }
     peak_[i] = peak;
-    total_[i] = M::Sum(totals);
-    off_[i] = M::Sum(means);
+    total_[i] = V::Sum(totals);
+    off_[i] = V::Sum(means);
   }
 
   // For the strip's positions [at, at + count). `read(c * stride, i)` gives
@@ -159,11 +163,11 @@ class Loops {
       const int64_t last = std::min(classes, first + kPlanes);
       for (int i = 0; i < count; i += kLanes) {
         Vector peak =
-            first == 0 ? M::All(-M::kInfinity) : M::Read(peak_ + at + i);
+            first == 0 ? V::All(-V::kInfinity) : V::Read(peak_ + at + i);
         for (int64_t c = first; c < last; ++c) {
-          peak = M::Larger(read(c * stride, i), peak);
+          peak = V::Larger(read(c * stride, i), peak);
         }
-        M::Write(peak, peak_ + at + i);
+        V::Write(peak, peak_ + at + i);
       }
     }
     const Real share = Real{1} / classes;
@@ -171,12 +175,12 @@ class Loops {
     for (int64_t first = 0; first < classes; first += kPlanes) {
       const int64_t last = std::min(classes, first + kPlanes);
       for (int i = 0; i < count; i += kLanes) {
-        const Vector peak = M::Read(peak_ + at + i);
+        const Vector peak = V::Read(peak_ + at + i);
         Vector total = {}, mean = {};
         for (int64_t c = first; c < last; ++c) {
-          M::Fetch(next, c * stride + i);
+          V::Fetch(next, c * stride + i);
           const Vector gap = read(c * stride, i) - peak;
-          total += M::Exp(gap);
+          total += F::Exp(gap);
           mean += gap * share;
         }
         if (classes > kPlanes) {
@@ -188,8 +192,8 @@ class Loops {
           total = __builtin_convertvector(totals, Vector);
           mean = __builtin_convertvector(means, Vector);
         }
-        M::Write(total, total_ + at + i);
-        M::Write(mean, off_ + at + i);
+        V::Write(total, total_ + at + i);
+        V::Write(mean, off_ + at + i);
       }
     }
   }
@@ -220,17 +224,17 @@ class Loops {
     const int64_t classes = classes_;
     if (strip_.labels[i] == kIgnored) {
       for (int64_t c = 0; c < classes; c += kLanes)
-        M::Write(Vector{}, out + c, stop);
+        V::Write(Vector{}, out + c, stop);
       return;
     }
     const In *const row = logits_ + i * classes, *const end = end_;
-    const Vector on = M::All(on_[i]), off = M::All(off_[i]);
+    const Vector on = V::All(on_[i]), off = V::All(off_[i]);
     const Real peak = peak_[i], weight = weight_[i];
     auto ahead =
-        reinterpret_cast<typename M::Bits>(strip_.labels[i] - M::LaneNumbers());
+        reinterpret_cast<typename V::Bits>(strip_.labels[i] - V::LaneNumbers());
     for (int64_t c = 0; c < classes; c += kLanes, ahead -= kLanes) {
-      const Vector power = M::Exp(M::Read(row + c, end) - peak);
-      M::Write(power * weight - (ahead == 0 ? on : off), out + c, stop);
+      const Vector power = F::Exp(V::Read(row + c, end) - peak);
+      V::Write(power * weight - (ahead == 0 ? on : off), out + c, stop);
     }
   }
 
@@ -241,14 +245,14 @@ class Loops {
 
     TF_ONEHOT_INLINE Vector Slope(Vector x, Ints classes) const {
       const Vector slope =
-          M::Exp(x - peak) * weight - (labels == classes ? on : off);
+          F::Exp(x - peak) * weight - (labels == classes ? on : off);
       return labels != kIgnored ? slope : Vector{};
     }
   };
 
   TF_ONEHOT_INLINE Group GroupAt(int i) const {
-    return {M::Labels(strip_, i), M::Read(peak_ + i), M::Read(weight_ + i),
-            M::Read(on_ + i), M::Read(off_ + i)};
+    return {S::Labels(strip_, i), V::Read(peak_ + i), V::Read(weight_ + i),
+            V::Read(on_ + i), V::Read(off_ + i)};
   }
 
   void SlopesAcross(In* out) const {
@@ -257,10 +261,10 @@ class Loops {
     const In *from = logits_, *const end = end_;
     for (Int c = 0; c < classes_; ++c) {
       for (int i = 0; i < count; i += kLanes) {
-        M::Fetch(from, c * stride + stride + i);
+        V::Fetch(from, c * stride + stride + i);
         const Vector slope = GroupAt(i).Slope(
-            M::Read(strip_, from + c * stride, i, end), Ints{} + c);
-        M::Write(slope, strip_, out + c * stride, i);
+            S::Read(strip_, from + c * stride, i, end), Ints{} + c);
+        S::Write(slope, strip_, out + c * stride, i);
       }
     }
   }
@@ -281,10 +285,10 @@ class Loops {
       const Group all = GroupAt(i);
       for (int v = 0; v < classes && at < size; ++v, at += kLanes) {
         const Ints row = rows[v];
-        const Group own = {M::Take(all.labels, row), M::Take(all.peak, row),
-                           M::Take(all.weight, row), M::Take(all.on, row),
-                           M::Take(all.off, row)};
-        M::Write(own.Slope(M::Read(x + at, end), columns[v]), out + at,
+        const Group own = {V::Take(all.labels, row), V::Take(all.peak, row),
+                           V::Take(all.weight, row), V::Take(all.on, row),
+                           V::Take(all.off, row)};
+        V::Write(own.Slope(V::Read(x + at, end), columns[v]), out + at,
                  out + size);
       }
     }
@@ -302,20 +306,20 @@ class Loops {
     const int half = classes_;  // In vectors.
     const In *const x = logits_ + row * half, *const end = end_;
     const auto read = [&](int v) {
-      return v * kLanes < end - x ? M::Read(x + v * kLanes, end) : Vector{};
+      return v * kLanes < end - x ? V::Read(x + v * kLanes, end) : Vector{};
     };
     Vector *to = tiles[0], *from = tiles[1];
     for (int v = 0; v < half; ++v) {
       const Vector a = read(v), b = read(half + v);
-      to[2 * v] = M::template Shuffle<Low>(a, b);
-      to[2 * v + 1] = M::template Shuffle<High>(a, b);
+      to[2 * v] = V::template Shuffle<Low>(a, b);
+      to[2 * v + 1] = V::template Shuffle<High>(a, b);
     }
     for (int rows = 2; rows < kTileRows; rows *= 2) {
       std::swap(from, to);
       for (int v = 0; v < half; ++v) {
         const Vector a = from[v], b = from[half + v];
-        to[2 * v] = M::template Shuffle<Low>(a, b);
-        to[2 * v + 1] = M::template Shuffle<High>(a, b);
+        to[2 * v] = V::template Shuffle<Low>(a, b);
+        to[2 * v + 1] = V::template Shuffle<High>(a, b);
       }
     }
     return reinterpret_cast<Real*>(to);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "cc/base/decode.h"
+
 namespace tf_onehot::cpu {
 namespace {
 
@@ -9,11 +11,12 @@ namespace {
 // times as long as that at size 2, and under half as long at 16.
 constexpr int64_t kSmallPlane = 16;
 
-void ReadLabels(const Simd& simd, const Labelled& job, Strip* strip) {
+void ReadLabels(Target target, const Labelled& job, Strip* strip) {
   const int count = strip->count;
   const Ids ids = {job.labels, job.label_type, -1};
   uint32_t scratch[Strip::kMost];
-  const uint32_t* const named = simd.decode(ids, strip->first, count, scratch);
+  const uint32_t* const named =
+      Decode(target, ids, strip->first, count, scratch);
   const uint32_t classes = job.classes;
   const int64_t ignored = job.ignored.value_or(-1);
   const bool is_named = ignored >= 0 && ignored <= INT32_MAX;
@@ -38,7 +41,7 @@ void ReadLabels(const Simd& simd, const Labelled& job, Strip* strip) {
 
 }  // namespace
 
-void ForEachStrip(const Simd& simd, const Labelled& job, int64_t first,
+void ForEachStrip(Target target, const Labelled& job, int64_t first,
                   int64_t last, const std::function<void(const Strip&)>& fn) {
   Strip strip;
   strip.is_scattered = job.inner > 1 && job.inner < kSmallPlane;
@@ -59,7 +62,7 @@ void ForEachStrip(const Simd& simd, const Labelled& job, int64_t first,
       }
       std::fill(strip.places + strip.count, std::end(strip.places), 0);
     }
-    ReadLabels(simd, job, &strip);
+    ReadLabels(target, job, &strip);
     fn(strip);
   }
 }

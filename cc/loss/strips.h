@@ -7,8 +7,8 @@
 #include <functional>
 #include <optional>
 
+#include "cc/base/ids.h"
 #include "cc/base/machine.h"
-#include "cc/base/vectors.h"
 
 namespace tf_onehot::cpu {
 
@@ -24,7 +24,6 @@ struct Labelled {
   // Such a position adds nothing, whatever its predictions hold. Any other
   // whose label names no class gives NaN.
   std::optional<int64_t> ignored;
-  int vector_bytes = BestVectorBytes();
 
   int64_t size() const { return outer * classes * inner; }
 };
@@ -46,7 +45,7 @@ struct Strip {
 };
 
 // Calls `fn` on strips that cover positions [first, last), in order.
-void ForEachStrip(const Simd& simd, const Labelled& job, int64_t first,
+void ForEachStrip(Target target, const Labelled& job, int64_t first,
                   int64_t last, const std::function<void(const Strip&)>& fn);
 
 }  // namespace tf_onehot::cpu

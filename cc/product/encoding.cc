@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "cc/base/buffer_cache.h"
-#include "cc/base/machine.h"
+#include "cc/base/decode.h"
 #include "cc/base/slots.h"
 
 namespace tf_onehot::cpu {
@@ -41,7 +41,7 @@ Encoding Relist(const Encoding& from, int64_t rows, int64_t width,
     std::vector<int64_t> splits;
   };
   const auto lists = std::make_shared<Lists>();
-  RowReader<double> reader(BestSimd(), from);
+  RowReader<double> reader(BestTarget(), from);
   const auto for_each_entry = [&](auto fn) {
     for (int64_t row = 0; row < from.rows; ++row) {
       const Rows<double> read = reader.Read(row, 1, 0);
@@ -129,7 +129,7 @@ Rows<Sum> RowReader<Sum>::Read(int64_t first, int64_t count, uint32_t shift) {
   for (const Part& part : encoding_.parts) {
     if (part.kind == Part::kIds) AddIds(part, first, shift);
     if (part.kind == Part::kBags) AddBags(part, first, shift);
-    if (part.kind == Part::kDense) AddDense(part, first, shift);
+    if (part.kind == Part::kNumeric) AddNumeric(part, first, shift);
   }
   return {entries_.data(), begins_.data(), ends_.data(), count};
 }
@@ -158,7 +158,7 @@ template <typename Sum>
 const uint32_t* RowReader<Sum>::Decode(const Part& part, int64_t first,
                                        int64_t last) {
   classes_.clear();
-  ForEachBatch(simd_, part.values, first, last - first,
+  ForEachBatch(target_, part.values, first, last - first,
                [&](const uint32_t* classes, int n) {
                  classes_.insert(classes_.end(), classes, classes + n);
                });
@@ -245,7 +245,8 @@ int64_t RowReader<Sum>::AddBag(const Part& part, const uint32_t* classes,
 }
 
 template <typename Sum>
-void RowReader<Sum>::AddDense(const Part& part, int64_t first, uint32_t shift) {
+void RowReader<Sum>::AddNumeric(const Part& part, int64_t first,
+                                uint32_t shift) {
   int64_t i = first * (part.num_values / encoding_.rows);
   const Ids values = part.values;
   for (int64_t& end : ends_) {

@@ -2,9 +2,9 @@
 // it.
 //
 // Its columns are cut into blocks, and each block belongs to a part: one tensor
-// of ids, or of dense numbers. An entry is a cell that may not be zero.
+// of ids, or of numeric features. An entry is a cell that may not be zero.
 //
-// Take ids [[2, 0], [1, 1]], one-hot at depth 3 and flattened, with one dense
+// Take ids [[2, 0], [1, 1]], one-hot at depth 3 and flattened, with one numeric
 // feature joined on. That is two rows of width 7. The first part has the blocks
 // [0, 3) and [3, 6), with one id each; the second has the block [6, 7). Row 0
 // has its entries in columns 2, 3 and 6.
@@ -16,7 +16,7 @@
 #include <vector>
 
 #include "cc/base/ids.h"
-#include "cc/encode/cpu/bytes.h"
+#include "cc/base/target.h"
 
 namespace tf_onehot::cpu {
 
@@ -27,7 +27,7 @@ struct Block {
 // Each row takes the part's next values, for each of its blocks in turn.
 struct Part {
   // A block takes one id, a bag of ids, or a float for each cell.
-  enum Kind { kIds, kBags, kDense };
+  enum Kind { kIds, kBags, kNumeric };
 
   Kind kind;
   Ids values;
@@ -81,8 +81,8 @@ struct Rows {
 template <typename Sum>
 class RowReader {
  public:
-  RowReader(const Simd& simd, const Encoding& encoding)
-      : simd_(simd), encoding_(encoding) {}
+  RowReader(Target target, const Encoding& encoding)
+      : target_(target), encoding_(encoding) {}
 
   // Rows [first, first + count), valid until the next call. An entry's index is
   // its column plus `shift`.
@@ -93,7 +93,7 @@ class RowReader {
   const uint32_t* Decode(const Part& part, int64_t first, int64_t last);
   void AddIds(const Part& part, int64_t first, uint32_t shift);
   void AddBags(const Part& part, int64_t first, uint32_t shift);
-  void AddDense(const Part& part, int64_t first, uint32_t shift);
+  void AddNumeric(const Part& part, int64_t first, uint32_t shift);
   // Lists the distinct classes of a bag, whose first id is the part's `first`.
   // Returns how many there are.
   int64_t AddBag(const Part& part, const uint32_t* classes, int64_t first,
@@ -105,7 +105,7 @@ class RowReader {
     uint32_t cls, place;
   };
 
-  const Simd& simd_;
+  Target target_;
   const Encoding& encoding_;
   std::vector<Entry<Sum>> entries_;
   std::vector<int64_t> begins_, ends_;

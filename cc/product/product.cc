@@ -70,7 +70,7 @@ int64_t EntriesPerRow(const ProductJob& job) {
 template <typename Sum, typename Fn>
 void ReadRows(const Machine& machine, const ProductJob& job, int64_t first,
               int64_t last, Fn fn) {
-  RowReader<Sum> reader(*machine.simd, job.encoding);
+  RowReader<Sum> reader(machine.target, job.encoding);
   const int64_t most = CeilDiv(kTaskEntries, EntriesPerRow(job));
   while (first < last) {
     const Batch batch = job.batch(first / job.batch_rows);
@@ -102,8 +102,8 @@ void MultiplyIn(const Machine& machine, const ProductJob& job) {
   const int64_t row_cost =
       EntriesPerRow(job) * (kBytesPerEntry + RowBytes(job) / 2) + RowBytes(job);
   const auto sum = [&](Rows<Sum> rows, int64_t row) {
-    SumRows<Sum>(job.vector_bytes, {rows, job.units, job.in, job.type,
-                                    OutRow(job, row), job.type});
+    SumRows<Sum>(machine.target, {rows, job.units, job.in, job.type,
+                                  OutRow(job, row), job.type});
   };
   ParallelOrThrow(machine, job.batches * job.batch_rows, row_cost,
                   [&](int64_t first, int64_t last) {
@@ -138,8 +138,8 @@ void Spread(const Machine& machine, const ProductJob& job, int64_t entries,
       if (pieces > 1) clear(gradient_of(p), size);
       const auto add = [&](Rows<Sum> read, int64_t row) {
         const char* in = static_cast<const char*>(job.in) + row * RowBytes(job);
-        SpreadRows<Sum>(job.vector_bytes, {read, job.units, in, job.type,
-                                           gradient_of(p), kTypeOf<Sum>});
+        SpreadRows<Sum>(machine.target, {read, job.units, in, job.type,
+                                         gradient_of(p), kTypeOf<Sum>});
       };
       ReadRows<Sum>(machine, job, rows * p / pieces, rows * (p + 1) / pieces,
                     add);
@@ -160,12 +160,12 @@ void Spread(const Machine& machine, const ProductJob& job, int64_t entries,
     const Entry<Sum> one = {0, 1};
     const int64_t bounds[] = {0, 1};
     char* const out = static_cast<char*>(job.out) + first * SizeOf(job.type);
-    SumRows<Sum>(job.vector_bytes, {{&one, bounds, bounds + 1, 1},
-                                    last - first,
-                                    total + first,
-                                    kTypeOf<Sum>,
-                                    out,
-                                    job.type});
+    SumRows<Sum>(machine.target, {{&one, bounds, bounds + 1, 1},
+                                  last - first,
+                                  total + first,
+                                  kTypeOf<Sum>,
+                                  out,
+                                  job.type});
   };
   ParallelFor(machine.threads, size, (pieces + 1) * sizeof(Sum), add_up);
 }
@@ -252,14 +252,14 @@ void SumSorted(const Machine& machine, const ProductJob& job,
     for (int64_t t = first; t < last; ++t) {
       if (t < partials) {
         const Rows<Sum> rows = {sorted.entries.get(), &begins[t], &ends[t], 1};
-        SumRows<Sum>(job.vector_bytes, {rows, job.units, job.in, job.type,
-                                        &sums[t * job.units], kTypeOf<Sum>});
+        SumRows<Sum>(machine.target, {rows, job.units, job.in, job.type,
+                                      &sums[t * job.units], kTypeOf<Sum>});
       } else {
         const Task& task = short_rows[t - partials];
         const Rows<Sum> rows = {sorted.entries.get(), &bounds[task.first],
                                 &bounds[task.first + 1], task.count};
-        SumRows<Sum>(job.vector_bytes, {rows, job.units, job.in, job.type,
-                                        OutRow(job, task.row), job.type});
+        SumRows<Sum>(machine.target, {rows, job.units, job.in, job.type,
+                                      OutRow(job, task.row), job.type});
       }
     }
   };
@@ -271,12 +271,12 @@ void SumSorted(const Machine& machine, const ProductJob& job,
   for (uint32_t i = 0; i < partials; ++i) ones.push_back({i, 1});
   for (const Task& task : long_rows) {
     const int64_t end = task.first + task.count;
-    SumRows<Sum>(job.vector_bytes, {{ones.data(), &task.first, &end, 1},
-                                    job.units,
-                                    sums.get(),
-                                    kTypeOf<Sum>,
-                                    OutRow(job, task.row),
-                                    job.type});
+    SumRows<Sum>(machine.target, {{ones.data(), &task.first, &end, 1},
+                                  job.units,
+                                  sums.get(),
+                                  kTypeOf<Sum>,
+                                  OutRow(job, task.row),
+                                  job.type});
   }
 }
 

@@ -33,7 +33,6 @@ struct ProductJob {
   Type type;
   const void* in;
   void* out;
-  int vector_bytes = BestVectorBytes();
 };
 
 // Each throws `std::bad_alloc` if it has no memory to list entries in.

@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "cc/base/vectors.h"
+#include "cc/base/target.h"
 #include "cc/product/encoding.h"
 
 namespace tf_onehot::cpu {
@@ -23,12 +23,12 @@ struct SumJob {
 
 // out[r] = the sum, over row r's entries in order, of value * in[index].
 template <typename Sum>
-void SumRows(int vector_bytes, const SumJob<Sum>& job);
+void SumRows(Target target, const SumJob<Sum>& job);
 
 // For each entry of each row r in order, out[index] += value * in[r]. The type
 // of `out` is `Sum`.
 template <typename Sum>
-void SpreadRows(int vector_bytes, const SumJob<Sum>& job);
+void SpreadRows(Target target, const SumJob<Sum>& job);
 
 }  // namespace tf_onehot::cpu
 

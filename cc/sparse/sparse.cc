@@ -7,6 +7,8 @@
 #include <utility>
 #include <vector>
 
+#include "cc/base/decode.h"
+
 namespace tf_onehot::cpu {
 namespace {
 
@@ -147,7 +149,8 @@ int64_t BagCounts::Count() {
   std::atomic<bool> ok = true;
   const auto count = [&](int64_t first, int64_t last) {
     uint32_t* next = &classes_[Start(first)];
-    ForEachBatch(*machine_.simd, ids_, Start(first), Start(last) - Start(first),
+    ForEachBatch(machine_.target, ids_, Start(first),
+                 Start(last) - Start(first),
                  [&](const uint32_t* classes, int n) {
                    next = std::copy_n(classes, n, next);
                  });
@@ -190,7 +193,7 @@ void BagCounts::Write(int64_t* cells, int64_t* counts, int64_t* entries) const {
       }
       if (entries == nullptr) continue;
       int64_t* entry = entries + start;
-      ForEachBatch(*machine_.simd, ids_, start, Start(row + 1) - start,
+      ForEachBatch(machine_.target, ids_, start, Start(row + 1) - start,
                    [&](const uint32_t* classes, int n) {
                      for (int i = 0; i < n; ++i) {
                        const int64_t k =

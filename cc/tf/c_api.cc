@@ -1,6 +1,6 @@
 // What the Python package calls through ctypes.
 #include "cc/base/buffer_cache.h"
-#include "cc/encode/cpu/bytes.h"
+#include "cc/base/target.h"
 #include "cc/encode/cuda/launch.h"
 #include "cc/tf/state.h"
 
@@ -20,7 +20,7 @@ void TfOnehotSetCacheLimit(size_t bytes) { BufferCache::Get().SetLimit(bytes); }
 void TfOnehotReleaseMemory() { BufferCache::Get().Release(); }
 size_t TfOnehotIdleBytes() { return BufferCache::Get().IdleBytes(); }
 
-const char* TfOnehotVectorPath() { return cpu::BestSimd().name; }
+const char* TfOnehotVectorPath() { return cpu::NameOf(cpu::BestTarget()); }
 const char* TfOnehotCudaArchitectures() { return cuda::Architectures(); }
 const char* TfOnehotCudaProbe(int ordinal) { return cuda::Probe(ordinal); }
 

@@ -35,7 +35,7 @@ class Interpreter {
         {"columns", {&Interpreter::Columns, 1, SIZE_MAX, 0}},
         {"bags", {&Interpreter::Bags, 5, 5, 0}},
         {"bincount", {&Interpreter::Bincount, 2, 2, 0}},
-        {"dense", {&Interpreter::Dense, 0, 0, 0}},
+        {"numeric", {&Interpreter::Numeric, 0, 0, 0}},
         {"scale", {&Interpreter::Scale, 0, 0, 1}},
         {"move", {&Interpreter::Move, 1, 1, 1}},
         {"cast", {&Interpreter::Cast, 1, 1, 1}},
@@ -190,14 +190,14 @@ class Interpreter {
     return weights.NumElements() > 0 ? Weigh(ids, weights) : absl::OkStatus();
   }
 
-  absl::Status Dense(const Numbers&) {
+  absl::Status Numeric(const Numbers&) {
     Tensor values;
     TF_RETURN_IF_ERROR(Take(&values));
-    TF_RETURN_IF_ERROR(CheckFloats("dense", values));
+    TF_RETURN_IF_ERROR(CheckFloats("numeric", values));
     if (values.dims() == 0)
       return Invalid(
           "`values` of a concat must have rank 1 or more, got a scalar");
-    return Push(Part::kDense, values, -1, Leading(values),
+    return Push(Part::kNumeric, values, -1, Leading(values),
                 {DimsOf(values).back()});
   }
 

@@ -8,7 +8,7 @@
 //   bags IGNORED DEPTH COUNTS SPLITS WEIGHTS ids, then as many  MultiHot
 //                                            splits and weights
 //   bincount DEPTH COUNTS                    ids, weights       DenseBincount
-//   dense                                    floats             themselves
+//   numeric                                  floats             themselves
 //   scale                                    a float            `on_value`
 //   move AXIS                                                   its `axis`
 //   cast TYPE                                                   Cast

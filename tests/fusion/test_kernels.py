@@ -39,7 +39,7 @@ def wide(values):
         (["bags -1 2 1 0 1"], [IDS, ONES[0]], "`weights` must have the shape"),
         (["bags -1 2 1 0 1"], [IDS, IDS], "`weights` must be floats"),
         (["bincount 2 1"], [IDS[None], ONES], "rank 2 or less"),
-        (["dense"], [IDS], "must be floats"),
+        (["numeric"], [IDS], "must be floats"),
         (["one_hot -1 2", "scale"], [IDS, ONES], "must be a scalar"),
         (["one_hot -1 2", "reshape"], [IDS, ONES[0]], "vector of integers"),
         (["one_hot -1 2", "reshape"], [IDS, wide([2**40] * 2 + [-1])], "cannot reshape"),
@@ -75,7 +75,13 @@ TENSORS += [
 ]
 NUMBERS = st.sampled_from([2, 1, 0, -1, 4, 19, 2**63 - 1, -(2**63)])
 # How many numbers and tensors each step takes.
-FORMS = {"one_hot": (2, 1), "columns": (3, 1), "bags": (5, 3), "bincount": (2, 2), "dense": (0, 1)}
+FORMS = {
+    "one_hot": (2, 1),
+    "columns": (3, 1),
+    "bags": (5, 3),
+    "bincount": (2, 2),
+    "numeric": (0, 1),
+}
 CHANGES = {"scale": (0, 1), "reshape": (0, 1)}
 CHANGES |= dict.fromkeys(["move", "cast", "expand", "squeeze"], (1, 0))
 
@@ -122,8 +128,8 @@ def test_results_are_the_same_bits_on_1_2_and_8_threads():
         shapes = (30000, 2), (1602, 24)
         args = [rng.zipf(1.5, (30000, 3)), *(np.float32(rng.normal(size=s)) for s in shapes)]
 
-        def model(x, dense, matrix):
-            parts = [one_hot_columns(x, [400] * 3), multi_hot(x, 400, counts=True), dense]
+        def model(x, numeric, matrix):
+            parts = [one_hot_columns(x, [400] * 3), multi_hot(x, 400, counts=True), numeric]
             return tf.square(tf.stop_gradient(tf.concat(parts, 1)) @ matrix)
 
         args = list(map(tf.constant, args))

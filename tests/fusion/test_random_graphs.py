@@ -26,14 +26,14 @@ def with_width(x, width):
     return x
 
 
-def grow(random, ids, dense, dtype, lead, budget):
+def grow(random, ids, numeric, dtype, lead, budget):
     """A tensor of shape [batch, *lead, width], and whether the pass should know what it is."""
     x = tf.reshape(tf.tile(ids, [1, math.prod(lead)]), [-1, *lead, 3]) + random.randint(-1, 40)
     depth, ignored = random.choice([120, 240]), random.choice([None, 2])
     options = {"dtype": dtype, "ignore_index": ignored}
 
     def part(lead=lead, dtype=dtype):
-        return grow(random, ids, dense, dtype, lead, budget - 1)
+        return grow(random, ids, numeric, dtype, lead, budget - 1)
 
     def cast():
         inner, ok = part(dtype=random.choice(FLOATS))
@@ -50,7 +50,7 @@ def grow(random, ids, dense, dtype, lead, budget):
     def concat():
         parts, oks = zip(*(part() for _ in range(random.randint(1, 3))), strict=True)
         if random.random() < 0.5:
-            floats = tf.reshape(tf.tile(dense, [1, math.prod(lead)]), [-1, *lead, 2])
+            floats = tf.reshape(tf.tile(numeric, [1, math.prod(lead)]), [-1, *lead, 2])
             parts = [*parts[:1], tf.cast(floats, dtype), *parts[1:]]
         return tf.concat(parts, random.choice([-1, len(lead) + 1])), all(oks)
 
@@ -92,23 +92,23 @@ def check(ids, seed):
     dtype = Random(seed).choice([tf.float32, *FLOATS])
     facts = {}
 
-    def encode(ids, dense):
+    def encode(ids, numeric):
         random = Random(seed)
         lead = random.choice([[], [], [2]])
-        encoding, facts["known"] = grow(random, ids, dense, dtype, lead, random.randint(0, 3))
+        encoding, facts["known"] = grow(random, ids, numeric, dtype, lead, random.randint(0, 3))
         return encoding, random
 
-    def model(ids, dense, matrix):
-        encoding, random = encode(ids, dense)
+    def model(ids, numeric, matrix):
+        encoding, random = encode(ids, numeric)
         result = random.choice([tf.matmul, lambda a, b: tf.tensordot(a, b, 1)])(encoding, matrix)
         facts["read twice"] = random.random() < 0.2
         return result + encoding[..., :1] if facts["read twice"] else result
 
-    dense = whole_numbers(len(ids), 2)
+    numeric = whole_numbers(len(ids), 2)
     with tf.Graph().as_default():
-        width = encode(tf.constant(ids), tf.zeros(dense.shape))[0].shape[-1]
+        width = encode(tf.constant(ids), tf.zeros(numeric.shape))[0].shape[-1]
     matrix = whole_numbers(width, 3, dtype=dtype)
-    ran, left = compare(model, ids, dense, matrix, known=seed % 4 == 0, stock=True)
+    ran, left = compare(model, ids, numeric, matrix, known=seed % 4 == 0, stock=True)
     if facts["known"]:
         assert ran["Product"] == ran["ProductGradient"] == 1
         assert bool(left) == facts["read twice"] or len(ids) == 0

@@ -11,7 +11,7 @@ from tests.table import as_ragged
 from tf_onehot import multi_hot, one_hot, one_hot_columns
 
 IDS = np.int32([[0, 2], [-1, 1], [2, 2], [199, 0], [200, 7], [5, 99]])
-DENSE = whole_numbers(6, 3)
+NUMERIC = whole_numbers(6, 3)
 
 
 def hot(x, **options):
@@ -31,12 +31,12 @@ def join(*parts):
 
 
 def times_matrix(encode, ids=IDS, **options):
-    sample = encode(tf.constant(ids), DENSE)
-    dense, matrix = (
-        tf.constant(DENSE[: len(ids)]),
+    sample = encode(tf.constant(ids), NUMERIC)
+    numeric, matrix = (
+        tf.constant(NUMERIC[: len(ids)]),
         whole_numbers(sample.shape[-1], 5, dtype=sample.dtype),
     )
-    return compare(lambda x, d, w: encode(x, d) @ w, ids, dense, matrix, **options)
+    return compare(lambda x, d, w: encode(x, d) @ w, ids, numeric, matrix, **options)
 
 
 FUSED = {
@@ -66,11 +66,11 @@ FUSED = {
     "cut through its rows": lambda x, d: tf.reshape(weighted(x), [-1, 150]),
     "squeezed": lambda x, d: tf.squeeze(tf.expand_dims(one_hot(x[:, :1], 200), 0), [0, -2]),
     "joined": lambda x, d: tf.concat([hot(x), multi_hot(x, 100), hot(x + 1)], 1),
-    "joined to dense": lambda x, d: join(d, hot(x), d * 2),
-    "joined to dense, rounded": lambda x, d: tf.cast(
+    "joined to numeric": lambda x, d: join(d, hot(x), d * 2),
+    "joined to numeric, rounded": lambda x, d: tf.cast(
         tf.cast(join(hot(x), d / 3), "half"), "float32"
     ),
-    "many joined to dense": lambda x, d: join(d, *(hot(x + i) for i in range(17)), -d),
+    "many joined to numeric": lambda x, d: join(d, *(hot(x + i) for i in range(17)), -d),
     "joined, then flattened": lambda x, d: tf.reshape(
         join(one_hot(x, 99), one_hot(x, 9)), [-1, 216]
     ),
@@ -97,7 +97,7 @@ LEFT_ALONE = {
     "narrow": lambda x, d: one_hot_columns(x, [3, 4]),
     "full bags": lambda x, d: multi_hot(tf.tile(x, [1, 50]), 200),
     "ragged bags, which may be full": lambda x, d: multi_hot(as_ragged(x), 200),
-    "mostly dense": lambda x, d: join(hot(x), tf.tile(d, [1, 50])),
+    "mostly numeric": lambda x, d: join(hot(x), tf.tile(d, [1, 50])),
     "weights, truncated": lambda x, d: tf.cast(tf.cast(weighted(x), tf.int32), tf.float32),
     "weights, as integers": lambda x, d: tf.cast(
         multi_hot(x, 200, counts=True, weights=x, dtype=tf.int8), "float32"
@@ -134,11 +134,14 @@ def test_our_encodings_are_fused(encode, known):
 
 
 @cases(
-    {name: FUSED[name] for name in ("columns", "ragged", "flattened", "joined to dense", "rank 3")}
+    {
+        name: FUSED[name]
+        for name in ("columns", "ragged", "flattened", "joined to numeric", "rank 3")
+    }
 )
 def test_an_empty_batch(encode):
-    matrix = whole_numbers(encode(tf.constant(IDS), DENSE).shape[-1], 5)
-    assert_fused(*compare(lambda x, d, w: encode(x, d) @ w, IDS[:0], DENSE[:0], matrix))
+    matrix = whole_numbers(encode(tf.constant(IDS), NUMERIC).shape[-1], 5)
+    assert_fused(*compare(lambda x, d, w: encode(x, d) @ w, IDS[:0], NUMERIC[:0], matrix))
 
 
 @cases(FUSED_IF_ASKED)
@@ -198,7 +201,7 @@ def test_tensordot_after_a_lookup_which_hides_the_rank():
 
 
 @pytest.mark.parametrize("dtype", [tf.float32, tf.bfloat16])
-def test_only_the_dense_columns_get_a_gradient(dtype):
+def test_only_the_numeric_columns_get_a_gradient(dtype):
     """The whole concat's would take a terabyte."""
 
     @tf.function
@@ -253,7 +256,7 @@ def test_inside_a_loop_and_a_branch():
 
         return tf.stop_gradient(tf.while_loop(lambda i, _: i < 3, step, (0, 0.0))[1])
 
-    ran, left = compare(loop, IDS, DENSE, whole_numbers(203, 5))
+    ran, left = compare(loop, IDS, NUMERIC, whole_numbers(203, 5))
     assert (ran["ProductGradient"], left) == (2, set())
 
 

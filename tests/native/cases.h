@@ -6,7 +6,9 @@
 #include <cstdlib>
 #include <cstring>
 #include <string>
+#include <vector>
 
+#include "cc/base/target.h"
 #include "cc/encode/jobs.h"
 
 #define REQUIRE(condition, context)                                 \
@@ -20,6 +22,15 @@
   } while (false)
 
 namespace tf_onehot::test {
+
+// All that this processor runs.
+inline std::vector<cpu::Target> Targets() {
+  std::vector<cpu::Target> targets;
+  for (int i = 0; cpu::Target(i) <= cpu::BestTarget(); ++i) {
+    targets.push_back(cpu::Target(i));
+  }
+  return targets;
+}
 
 // Where jobs run. Its memory is the host's unless overridden.
 class Runner {

@@ -14,10 +14,10 @@ namespace {
 // Joins its threads only before the next job, so that some start too late.
 class CpuRunner : public Runner {
  public:
-  CpuRunner(const cpu::Simd& simd, std::optional<cpu::Stores> stores)
-      : machine_{{3, [this](auto task) { threads_.emplace_back(task); }},
-                 &simd,
-                 stores} {}
+  CpuRunner(cpu::Target target, std::optional<cpu::Stores> stores)
+      : machine_(
+            {{3, [this](auto task) { threads_.emplace_back(task); }}, target},
+            stores) {}
   ~CpuRunner() override { Idle(); }
 
   void Run(const OneHotJob& job) override { cpu::Encode(Idle(), job); }
@@ -28,14 +28,14 @@ class CpuRunner : public Runner {
   void Run(const cpu::CharsJob& job) { cpu::Encode(Idle(), job); }
 
  private:
-  const cpu::Machine& Idle() {
+  const cpu::EncodeMachine& Idle() {
     for (std::thread& thread : threads_) thread.join();
     threads_.clear();
     return machine_;
   }
 
   std::vector<std::thread> threads_;
-  const cpu::Machine machine_;
+  const cpu::EncodeMachine machine_;
 };
 
 void CheckChars(CpuRunner& runner, int row_bytes, int length, int count) {
@@ -129,11 +129,11 @@ void CheckLookUp() {
 int main(int argc, char** argv) {
   using namespace tf_onehot;
   const std::string argument = argc > 1 ? argv[1] : "1";
-  test::CpuRunner by_trial(cpu::BestSimd(), std::nullopt);
+  test::CpuRunner by_trial(cpu::BestTarget(), std::nullopt);
   if (argument == "huge") {
     for (const cpu::Stores stores :
          {cpu::Stores::kStream, cpu::Stores::kClear}) {
-      test::CpuRunner runner(cpu::BestSimd(), stores);
+      test::CpuRunner runner(cpu::BestTarget(), stores);
       test::CheckHugeCases(runner, "CPU");
     }
     return 0;
@@ -145,13 +145,14 @@ int main(int argc, char** argv) {
     test::CheckChars(by_trial, 16, 150, 2700);
   const int stride = std::stoi(argument);
   for (int way = 0; way < cpu::kNumStores; ++way) {
-    test::CpuRunner best(cpu::BestSimd(), cpu::Stores(way));
+    test::CpuRunner best(cpu::BestTarget(), cpu::Stores(way));
     test::CheckChars(best);
-    for (const cpu::Simd* simd : cpu::SupportedSimd()) {
-      test::CpuRunner runner(*simd, cpu::Stores(way));
-      const std::string name = simd->name + (", stores " + std::to_string(way));
+    for (const cpu::Target target : test::Targets()) {
+      test::CpuRunner runner(target, cpu::Stores(way));
+      const std::string name =
+          NameOf(target) + (", stores " + std::to_string(way));
       // The lesser sets share most of their code between the ways.
-      const bool in_full = way == 0 || simd == &cpu::BestSimd();
+      const bool in_full = way == 0 || target == cpu::BestTarget();
       test::CheckCases(runner, name.c_str(),
                        in_full ? stride : std::max(7, stride));
     }

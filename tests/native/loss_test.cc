@@ -33,9 +33,10 @@ double Ulp(Type type) {
 }
 
 template <typename Fn>
-void OnThreads(int count, Fn fn) {
+void OnThreads(int count, cpu::Target target, Fn fn) {
   std::vector<std::thread> threads;
-  fn(cpu::Machine{{count, [&](auto task) { threads.emplace_back(task); }}});
+  fn(cpu::Machine{{count, [&](auto task) { threads.emplace_back(task); }},
+                  target});
   for (std::thread& thread : threads) thread.join();
 }
 
@@ -93,12 +94,12 @@ struct Sample {
   template <typename Job, typename Run>
   void Check(Job job, Type type, const Cells& expected, const Cells& errors,
              Run run) const {
-    for (int bytes = 16; bytes <= cpu::BestVectorBytes(); bytes *= 2) {
-      job.vector_bytes = bytes;
+    for (const cpu::Target target : Targets()) {
       // Exactly as large as needed, so that sanitizers see a stray access.
       Bytes out(expected.size() * SizeOf(type), 0x7b), again = out;
-      OnThreads(1, [&](const auto& machine) { run(machine, job, out.data()); });
-      OnThreads(3,
+      OnThreads(1, target,
+                [&](const auto& machine) { run(machine, job, out.data()); });
+      OnThreads(3, target,
                 [&](const auto& machine) { run(machine, job, again.data()); });
       REQUIRE(out == again, name + " on three threads");
       const Cells actual = Unpack(out, type);
@@ -110,9 +111,9 @@ struct Sample {
                     ? std::isnan(actual[i])
                     : std::abs(actual[i] - expected[i]) <=
                           errors[i] + rounding * (errors[i] > 0),
-                name + ", vectors of " + std::to_string(bytes) + ", at " +
-                    std::to_string(i) + ": " + std::to_string(actual[i]) +
-                    " for " + std::to_string(expected[i]));
+                name + ", " + NameOf(target) + ", at " + std::to_string(i) +
+                    ": " + std::to_string(actual[i]) + " for " +
+                    std::to_string(expected[i]));
       }
     }
   }
@@ -205,6 +206,15 @@ void CheckClassSums(const Sample& s) {
           });
 }
 
+// The nearest number of a half type, without cc/base/halves.h.
+double Nearest(double x, Type type) {
+  if (x == 0 || !std::isfinite(x)) return x;
+  const int most = type == Type::kHalf ? 15 : 127;
+  const double gap = std::ldexp(Ulp(type), std::max(std::ilogb(x), 1 - most));
+  const double nearest = std::nearbyint(x / gap) * gap;
+  return std::abs(nearest) < std::ldexp(2, most) ? nearest : x * INFINITY;
+}
+
 // The gradient of a sum is its upstream, rounded. This tries each bit pattern
 // of the top half, with the low halves that lie around each tie.
 void CheckRounding(Type type) {
@@ -218,17 +228,21 @@ void CheckRounding(Type type) {
   }
   const int64_t classes = upstream.size();
   const Bytes expected = Pack(Cells(upstream.begin(), upstream.end()), type);
+  const Cells read = Unpack(expected, type);
+  for (int64_t i = 0; i < classes; ++i) {
+    REQUIRE(std::isnan(upstream[i]) ? std::isnan(read[i])
+                                    : read[i] == Nearest(upstream[i], type),
+            "one number");
+  }
   upstream.resize(3 * classes);
   const int32_t label = -1;
-  cpu::Machine machine;
-  for (int bytes = 16; bytes <= cpu::BestVectorBytes(); bytes *= 2) {
+  for (const cpu::Target target : Targets()) {
     Bytes out(expected.size());
     cpu::ClassSumsGradient(
-        machine,
-        {{nullptr, type, 1, classes, 1, &label, Type::kInt32, {}, bytes}, 1},
+        {{}, target},
+        {{nullptr, type, 1, classes, 1, &label, Type::kInt32, {}}, 1},
         upstream.data(), out.data());
-    REQUIRE(out == expected,
-            "rounding with vectors of " + std::to_string(bytes));
+    REQUIRE(out == expected, std::string("rounding with ") + NameOf(target));
   }
 }
 
@@ -254,7 +268,7 @@ void CheckExtremes(const Sample& sample) {
   const Bytes predictions = Pack(values, sample.job.type);
   cpu::Labelled job = sample.job;
   job.predictions = predictions.data();
-  OnThreads(3, [&](const cpu::Machine& machine) {
+  OnThreads(3, cpu::BestTarget(), [&](const cpu::Machine& machine) {
     const cpu::Range got = cpu::Extremes(machine, job);
     REQUIRE(got.low == wanted.low && got.high == wanted.high,
             "extremes, " + sample.name);

@@ -6,7 +6,7 @@ NVCC ?= nvcc
 NATIVE := build/native
 NATIVE_HEADERS := $(shell find cc -name '*.h' -o -name '*.cuh') $(wildcard tests/native/*.h)
 NATIVE_FLAGS := $(COMMON_FLAGS) -pthread -Wall -Wextra -Werror
-CPU_BASE := cc/base/parallel.cc cc/encode/cpu/bytes.cc cc/encode/cpu/stores.cc
+CPU_BASE := cc/base/parallel.cc cc/base/decode.cc
 
 FLAGS_address := -O1 -g1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
 FLAGS_thread := -O1 -g1 -fsanitize=thread

@@ -53,7 +53,7 @@ struct Sample {
     }
     part.values = {ids.data(), Type::kInt64, 1};
     part.num_values = ids.size();
-    if (kind == Part::kDense) {
+    if (kind == Part::kNumeric) {
       part.values = {floats.emplace_back(own).data(), Type::kDouble, -1};
       part.num_values = own.size();
     }
@@ -77,11 +77,12 @@ struct Sample {
 };
 
 std::vector<char> Run(cpu::ProductJob job, bool gradient, int count,
-                      const std::vector<char>& in, int64_t out_rows) {
+                      const std::vector<char>& in, int64_t out_rows,
+                      cpu::Target target = cpu::BestTarget()) {
   std::vector<char> out(out_rows * job.units * SizeOf(job.type), 0x7f);
   std::vector<std::thread> threads;
   const cpu::Machine machine = {
-      {count, [&](auto task) { threads.emplace_back(task); }}};
+      {count, [&](auto task) { threads.emplace_back(task); }}, target};
   job.in = in.data();
   job.out = out.data();
   (gradient ? cpu::Differentiate : cpu::Multiply)(machine, job);
@@ -118,9 +119,8 @@ void Check(const Sample& sample, int64_t units, bool gradient,
                          matrices * width, units,   type, nullptr,
                          nullptr};
   const std::vector<char> exact = Pack(in, type), wanted = Pack(expected, type);
-  for (int bytes = 16; bytes <= cpu::BestVectorBytes(); bytes *= 2) {
-    job.vector_bytes = bytes;
-    REQUIRE(Run(job, gradient, 3, exact, out_rows) == wanted, name);
+  for (const cpu::Target target : Targets()) {
+    REQUIRE(Run(job, gradient, 3, exact, out_rows, target) == wanted, name);
   }
   // With these, another order would show.
   for (double& x : in) x = std::sin(random() % 1000);
@@ -135,8 +135,9 @@ void CheckRandomCase(int number) {
   Sample sample;
   const int64_t rows = sample.encoding.rows = Pick({1, 6, 60, 60, 3000});
   for (int parts = Pick({1, 2, 3}); parts > 0; --parts) {
-    const auto kind = Pick({Part::kIds, Part::kIds, Part::kBags, Part::kDense});
-    const bool small = rows > 60 || kind == Part::kDense;
+    const auto kind =
+        Pick({Part::kIds, Part::kIds, Part::kBags, Part::kNumeric});
+    const bool small = rows > 60 || kind == Part::kNumeric;
     sample.Add(kind, Pick({1, 3}), Pick({2, 5, small ? 30 : 900}),
                random() % 2);
   }
@@ -158,13 +159,13 @@ void CheckEveryHalfIsReadExactly() {
   const cpu::Entry<float> one = {0, 1};
   const int64_t bounds[] = {0, 1};
   std::vector<float> out(all.size());
-  for (int bytes = 16; bytes <= cpu::BestVectorBytes(); bytes *= 2) {
-    cpu::SumRows<float>(bytes, {{&one, bounds, bounds + 1, 1},
-                                1 << 16,
-                                all.data(),
-                                Type::kHalf,
-                                out.data(),
-                                Type::kFloat});
+  for (const cpu::Target target : Targets()) {
+    cpu::SumRows<float>(target, {{&one, bounds, bounds + 1, 1},
+                                 1 << 16,
+                                 all.data(),
+                                 Type::kHalf,
+                                 out.data(),
+                                 Type::kFloat});
     for (const uint16_t bits : all) {
       const float x = static_cast<float>(Half{bits});
       REQUIRE(out[bits] == x || (x != x && out[bits] != out[bits]), "a half");

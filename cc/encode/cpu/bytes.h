@@ -1,17 +1,16 @@
-// The inner loops, one set for each instruction set, chosen at run time.
+// The encoders' inner loops, which see only bytes.
 #ifndef TF_ONEHOT_CC_ENCODE_CPU_BYTES_H_
 #define TF_ONEHOT_CC_ENCODE_CPU_BYTES_H_
 
 #include <cstdint>
-#include <vector>
 
-#include "cc/base/ids.h"
+#include "cc/base/target.h"
 #include "cc/base/types.h"
 
 namespace tf_onehot::cpu {
 
 // A key is a class narrowed to a byte. `compare` may read this many bytes past
-// the last key, and a shuffle `kStepBytes`. They ignore them.
+// the last key, and a shuffle `kLineBytes`. They ignore them.
 constexpr int kVectorBytes = 32;
 constexpr uint8_t kNoKey = 255;
 
@@ -22,25 +21,18 @@ struct Paint {
 
 // How to make one cache line of output, each sixteen bytes from sixteen keys:
 // byte b is on where `keys[first_key[b / 16] + source[b]] == key[b]`.
-constexpr int kStepBytes = 64;
+constexpr int kLineBytes = 64;
 constexpr int kWindow = 16;
-struct alignas(kVectorBytes) Step {
-  uint8_t source[kStepBytes];
-  uint8_t key[kStepBytes];
-  int32_t first_key[kStepBytes / kWindow];
-  // The same keys, as `keys[line_first_key + line_source[b]]`, out of 64.
-  int32_t line_first_key;
-  uint8_t line_source[kStepBytes];
+struct alignas(kVectorBytes) Line {
+  uint8_t source[kLineBytes];
+  uint8_t key[kLineBytes];
+  int32_t first_key[kLineBytes / kWindow];
+  // The same keys, as `keys[wide_first_key + wide_source[b]]`, out of 64.
+  int32_t wide_first_key;
+  uint8_t wide_source[kLineBytes];
 };
 
-struct Simd {
-  const char* name;
-
-  // Returns the classes of ids [first, first + count): in `scratch`, or in
-  // place.
-  const uint32_t* (*decode)(const Ids& ids, int64_t first, int count,
-                            uint32_t* scratch);
-
+struct ByteLoops {
   // Writes `min(classes[i] - base, kNoKey)`, `copies` times each.
   void (*narrow)(const uint32_t* classes, int count, uint32_t base, int copies,
                  uint8_t* keys);
@@ -53,9 +45,9 @@ struct Simd {
   void (*compare)(const uint8_t* keys, int blocks, int first_key, int planes,
                   int run, const Paint& paint, char* out);
 
-  // Runs all the steps `periods` times, `period_keys` keys apart. The last
+  // Runs all the lines `periods` times, `period_keys` keys apart. The last
   // writes past the caches, to an aligned `out`. Each may be null.
-  using Shuffle = void(const uint8_t* keys, const Step* steps, int num_steps,
+  using Shuffle = void(const uint8_t* keys, const Line* lines, int num_lines,
                        int periods, int period_keys, const Paint& paint,
                        char* out);
   Shuffle* shuffle;
@@ -70,9 +62,7 @@ struct Simd {
   void (*fence)();
 };
 
-// What this processor can run, from the portable set to the best.
-std::vector<const Simd*> SupportedSimd();
-const Simd& BestSimd();
+const ByteLoops& ByteLoopsFor(Target target);
 
 }  // namespace tf_onehot::cpu
 

@@ -67,7 +67,7 @@ void Draw(const CharsJob& job, int64_t first, int64_t count, char* out) {
 
 }  // namespace
 
-void Encode(const Machine& machine, const CharsJob& job) {
+void Encode(const EncodeMachine& machine, const CharsJob& job) {
   const int64_t rows = job.num_strings * job.length;
   const Canvas canvas = Canvas::Of(machine, job.out, rows * job.row_bytes,
                                    Type::kUint8, {kChars, job.row_bytes});

@@ -6,7 +6,7 @@
 #include <functional>
 #include <string_view>
 
-#include "cc/base/machine.h"
+#include "cc/encode/cpu/encode.h"
 
 namespace tf_onehot::cpu {
 
@@ -24,7 +24,7 @@ struct CharsJob {
   void* out;
 };
 
-void Encode(const Machine& machine, const CharsJob& job);
+void Encode(const EncodeMachine& machine, const CharsJob& job);
 
 }  // namespace tf_onehot::cpu
 

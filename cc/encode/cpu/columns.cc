@@ -7,7 +7,7 @@
 
 namespace tf_onehot::cpu {
 
-void Encode(const Machine& machine, const ColumnsJob& job) {
+void Encode(const EncodeMachine& machine, const ColumnsJob& job) {
   const Canvas canvas =
       Canvas::Of(machine, job.out, job.rows * job.width, job.type,
                  {kColumns, job.width, job.columns});
@@ -30,7 +30,7 @@ void Encode(const Machine& machine, const ColumnsJob& job) {
     const int64_t last = end / width * columns + column_of(end % width);
     int64_t origin = -(begin % width);
     int num_hot = 0;
-    ForEachBatch(canvas.simd, job.ids, first, last - first + 1,
+    ForEachBatch(machine.target, job.ids, first, last - first + 1,
                  [&](const uint32_t* classes, int n) {
                    for (int i = 0; i < n; ++i) {
                      const int64_t in_row = starts[column] + classes[i];

@@ -6,14 +6,22 @@
 #include <optional>
 
 #include "cc/base/machine.h"
+#include "cc/encode/cpu/stores.h"
 #include "cc/encode/jobs.h"
 
 namespace tf_onehot::cpu {
 
-void Encode(const Machine& machine, const OneHotJob& job);
-void Encode(const Machine& machine, const ColumnsJob& job);
+struct EncodeMachine : Machine {
+  EncodeMachine(const Machine& machine, std::optional<Stores> stores = {})
+      : Machine(machine), stores(stores) {}
+
+  std::optional<Stores> stores;  // By trial, unless given.
+};
+
+void Encode(const EncodeMachine& machine, const OneHotJob& job);
+void Encode(const EncodeMachine& machine, const ColumnsJob& job);
 // Returns false if there was no memory to count in.
-[[nodiscard]] bool Encode(const Machine& machine, const MultiHotJob& job);
+[[nodiscard]] bool Encode(const EncodeMachine& machine, const MultiHotJob& job);
 
 // The first i whose id is neither `allowed` nor below `depths[i % num_depths]`,
 // or `count`. A uint64 id is compared with `allowed` by its bits.

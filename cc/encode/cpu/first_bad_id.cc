@@ -1,4 +1,5 @@
 // The scan behind `strict=True`.
+#include "cc/base/decode.h"
 #include "cc/encode/cpu/encode.h"
 
 namespace tf_onehot::cpu {
@@ -16,7 +17,7 @@ int64_t FirstBadId(const Ids& ids, int64_t count, const int32_t* depths,
     for (uint32_t scratch[kDecodeBatch]; first < count; first += kDecodeBatch) {
       const int n = std::min<int64_t>(kDecodeBatch, count - first);
       const uint32_t* const classes =
-          BestSimd().decode({ids.data, ids.type, -1}, first, n, scratch);
+          Decode(BestTarget(), {ids.data, ids.type, -1}, first, n, scratch);
       int bad = 0;
       for (int i = 0; i < n; ++i) {
         bad |= (classes[i] >= depth) & !(spares & (classes[i] == spared));

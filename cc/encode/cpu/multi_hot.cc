@@ -19,8 +19,8 @@ constexpr int kBytesPerId = 32;
 template <typename Word>
 class BagWriter {
  public:
-  BagWriter(const Simd& simd, const MultiHotJob& job)
-      : simd_(simd), job_(job), bag_size_(job.num_ids / job.rows) {}
+  BagWriter(Target target, const MultiHotJob& job)
+      : target_(target), job_(job), bag_size_(job.num_ids / job.rows) {}
 
   // `out` holds rows [row, row + count).
   void Add(int64_t row, int64_t count, char* out) {
@@ -59,7 +59,7 @@ class BagWriter {
       if (first >= batch_end_) {
         batch_begin_ = first;
         batch_end_ = std::min(first + kDecodeBatch, limit);
-        batch_ = simd_.decode(job_.ids, first, batch_end_ - first, scratch_);
+        batch_ = Decode(target_, job_.ids, first, batch_end_ - first, scratch_);
       }
       const uint32_t* cls = batch_ + (first - batch_begin_);
       for (const int64_t end = std::min(last, batch_end_); first < end;
@@ -99,7 +99,7 @@ class BagWriter {
     }
   }
 
-  const Simd& simd_;
+  Target target_;
   const MultiHotJob job_;
   const int64_t bag_size_;
   std::vector<Slot> table_;  // Empty between bags.
@@ -111,7 +111,7 @@ class BagWriter {
 
 }  // namespace
 
-bool Encode(const Machine& machine, const MultiHotJob& job) {
+bool Encode(const EncodeMachine& machine, const MultiHotJob& job) {
   const Canvas canvas =
       Canvas::Of(machine, job.out, job.rows * job.depth, job.type,
                  {kMultiHot, job.depth, job.counts});
@@ -131,7 +131,7 @@ bool Encode(const Machine& machine, const MultiHotJob& job) {
     ParallelFor(machine.threads, CeilDiv(job.rows, group),
                 group * (bag_size * kBytesPerId + (tiled ? row_bytes : 0)),
                 [&](int64_t first, int64_t last) {
-                  BagWriter<decltype(word)> bags(canvas.simd, job);
+                  BagWriter<decltype(word)> bags(machine.target, job);
                   TileWriter writer(canvas);
                   try {
                     for (int64_t row = first * group;

@@ -49,16 +49,16 @@ void CompareRuns(const Canvas& canvas, const OneHotJob& job) {
           const int run = std::min<int64_t>(span, job.suffix - s);
           const int num_blocks = std::min<int64_t>(blocks, job.prefix - p);
           const int num_keys = std::min<int64_t>(slab, job.depth - base);
-          MakeKeys(canvas.simd, job.ids, p * job.suffix + s, num_blocks * run,
-                   base, job.size, keys);
+          MakeKeys(canvas, job.ids, p * job.suffix + s, num_blocks * run, base,
+                   job.size, keys);
           for (int key = 0; key < num_keys; key += planes) {
             const int num_planes = std::min(planes, num_keys - key);
             writer.Write((p * job.depth + base + key) * job.suffix + s,
                          num_blocks * num_planes * run,
                          [&](char* out) {
-                           canvas.simd.compare(keys, num_blocks, key,
-                                               num_planes, run * job.size,
-                                               canvas.paint, out);
+                           canvas.loops.compare(keys, num_blocks, key,
+                                                num_planes, run * job.size,
+                                                canvas.paint, out);
                          },
                          /*spills=*/run * job.size % kVectorBytes != 0);
           }
@@ -91,7 +91,8 @@ void PokeBlocks(const Canvas& canvas, const OneHotJob& job, int64_t from) {
       s = (s + n) % suffix;
     };
     const int num_ids = (last - first + 1) * suffix;
-    ForEachBatch(canvas.simd, job.ids, first * suffix, num_ids, locate);
+    ForEachBatch(canvas.machine.target, job.ids, first * suffix, num_ids,
+                 locate);
     return num_ids;
   });
 }
@@ -105,7 +106,7 @@ void ClearAndScatter(const Canvas& canvas, const OneHotJob& job) {
     const auto scatter = [&](int64_t first, int64_t last) {
       int64_t s = first % job.suffix, origin = (first - s) * job.depth;
       ForEachBatch(
-          canvas.simd, job.ids, first, last - first,
+          canvas.machine.target, job.ids, first, last - first,
           [&](const uint32_t* classes, int n) {
             for (int i = 0; i < n; ++i) {
               if (classes[i] < job.depth) {
@@ -126,7 +127,7 @@ void ClearAndScatter(const Canvas& canvas, const OneHotJob& job) {
 
 }  // namespace
 
-void Encode(const Machine& machine, const OneHotJob& job) {
+void Encode(const EncodeMachine& machine, const OneHotJob& job) {
   const int64_t block = job.depth * job.suffix;
   const Canvas canvas(
       machine, job.out, job.prefix * block, job.size, job.on, job.off,

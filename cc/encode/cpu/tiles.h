@@ -7,6 +7,8 @@
 #include <cstdint>
 #include <cstring>
 
+#include "cc/base/decode.h"
+#include "cc/encode/cpu/bytes.h"
 #include "cc/encode/cpu/encode.h"
 
 namespace tf_onehot::cpu {
@@ -27,16 +29,16 @@ enum Encoder : int64_t { kOneHot, kColumns, kMultiHot, kChars };
 // The output of one job. `shape` is its `Encoder`, and what most bears on the
 // time that it takes for each byte.
 struct Canvas {
-  Canvas(const Machine& machine, void* out, int64_t elements, int size,
+  Canvas(const EncodeMachine& machine, void* out, int64_t elements, int size,
          const void* on, const void* off, std::array<int64_t, 3> shape)
       : machine(machine),
-        simd(*machine.simd),
+        loops(ByteLoopsFor(machine.target)),
         out(static_cast<char*>(out)),
         elements(elements),
         size(size),
         stores(machine.stores, elements * size,
                {machine.threads.count, size, shape[0], shape[1], shape[2]}),
-        streams(simd.stream && stores.get() == Stores::kStream),
+        streams(loops.stream && stores.get() == Stores::kStream),
         stages(streams || stores.get() == Stores::kPrefetch) {
     WithWord(size, [&](auto word) {
       memcpy(&word, on, sizeof(word));
@@ -47,7 +49,7 @@ struct Canvas {
   }
 
   // Ones on zeros.
-  static Canvas Of(const Machine& machine, void* out, int64_t elements,
+  static Canvas Of(const EncodeMachine& machine, void* out, int64_t elements,
                    Type type, std::array<int64_t, 3> shape) {
     const Value one = ToValue(1, type), zero = {0};
     return {machine, out, elements, SizeOf(type), &one, &zero, shape};
@@ -63,8 +65,8 @@ struct Canvas {
     return stores.get() == Stores::kClear && OffIsOneByte();
   }
 
-  const Machine& machine;
-  const Simd& simd;
+  const EncodeMachine& machine;
+  const ByteLoops& loops;
   char* const out;
   const int64_t elements;
   const int size;
@@ -78,7 +80,7 @@ class TileWriter {
  public:
   explicit TileWriter(const Canvas& canvas) : canvas_(canvas) {}
   ~TileWriter() {
-    if (canvas_.streams) canvas_.simd.fence();
+    if (canvas_.streams) canvas_.loops.fence();
   }
 
   // `draw(tile)` makes all of elements [begin, begin + count), a tile at most.
@@ -100,8 +102,8 @@ class TileWriter {
       if (reinterpret_cast<uintptr_t>(out) % 64) __builtin_prefetch(out, 1);
     }
     draw(staged_);
-    (canvas_.streams ? canvas_.simd.stream : canvas_.simd.copy)(staged_, bytes,
-                                                                out);
+    (canvas_.streams ? canvas_.loops.stream : canvas_.loops.copy)(staged_,
+                                                                  bytes, out);
     blank_ = false;
   }
 
@@ -114,9 +116,9 @@ class TileWriter {
   void Poke(int64_t begin, int count, const uint16_t* hot, int num_hot) {
     Write(begin, count, [&](char* tile) {
       if (!blank_) {
-        canvas_.simd.fill(tile,
-                          canvas_.stages ? kTileBytes : count * canvas_.size,
-                          canvas_.paint.off);
+        canvas_.loops.fill(tile,
+                           canvas_.stages ? kTileBytes : count * canvas_.size,
+                           canvas_.paint.off);
       }
       Set(tile, hot, num_hot, canvas_.paint.on);
     });
@@ -156,13 +158,14 @@ class TileWriter {
   alignas(64) char staged_[kTileBytes + kVectorBytes];
 };
 
-// Writes the keys of ids [first, first + count): see `Simd::narrow`.
-inline void MakeKeys(const Simd& simd, const Ids& ids, int64_t first, int count,
-                     uint32_t base, int copies, uint8_t* keys) {
-  ForEachBatch(simd, ids, first, count, [&](const uint32_t* classes, int n) {
-    simd.narrow(classes, n, base, copies, keys);
-    keys += n * copies;
-  });
+// Writes the keys of ids [first, first + count): see `ByteLoops::narrow`.
+inline void MakeKeys(const Canvas& canvas, const Ids& ids, int64_t first,
+                     int count, uint32_t base, int copies, uint8_t* keys) {
+  ForEachBatch(canvas.machine.target, ids, first, count,
+               [&](const uint32_t* classes, int n) {
+                 canvas.loops.narrow(classes, n, base, copies, keys);
+                 keys += n * copies;
+               });
 }
 
 // Fills and pokes the canvas from element `from` on. `locate(begin, count,
