@@ -18,7 +18,8 @@ from sklearn.preprocessing import OneHotEncoder
 
 from tests.support import assert_canonical, assert_same, run, run_python
 from tf_onehot import to_indices
-from tf_onehot.layers import OneHotTable, _adapt
+from tf_onehot._table import adapt, tally
+from tf_onehot.layers import OneHotTable
 
 POOLS = {
     "text": ["a", "B", "é", "a b", "10", "9", "nan", "\U0001f600", "a\0b", "a\0c"],
@@ -163,7 +164,8 @@ def test_a_dataset_is_read_once_and_may_have_gaps_and_empty_batches():
 
 
 def test_counts_are_merged_across_slices(monkeypatch):
-    monkeypatch.setattr(_adapt, "_ROWS_AT_ONCE", 8)
+    monkeypatch.setattr(adapt, "_ROWS_AT_ONCE", 8)
+    monkeypatch.setattr(tally, "_FEW_KEYS", 8)
     numbers = np.random.default_rng(0).zipf(1.5, 300).tolist()
     table = {"n": [None] * 20 + numbers, "s": [*map(str, numbers), *[None] * 20]}
     expected, names = from_scikit_learn(table, table, min_frequency=3)
@@ -177,7 +179,7 @@ def test_counts_are_merged_across_slices(monkeypatch):
 def test_only_a_long_adapt_shows_progress(monkeypatch, capsys):
     adapted(table := {"x": [1, 2, 3]})
     assert not capsys.readouterr().out
-    monkeypatch.setattr(_adapt, "_QUIET_SECONDS", -1)
+    monkeypatch.setattr(adapt, "_QUIET_SECONDS", -1)
     for data in (table, tf.data.Dataset.from_tensor_slices(table)):
         adapted(data)
         assert "3/3" in (text := capsys.readouterr().out) and text.endswith("\n")

@@ -2,18 +2,18 @@
 
 import itertools
 import numbers
-import operator
-import sys
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-_REAL_ARRAYS = frozenset(map(np.dtype, [*"?bBhHiIlLefd", tf.bfloat16.as_numpy_dtype]))
+from .missing import filled, without_missing
+from .pandas import pandas_columns
+
+_REAL_ARRAYS = frozenset(map(np.dtype, [*"?bBhHiIlLqQefd", tf.bfloat16.as_numpy_dtype]))
 _MAX_LEVELS = 64  # NumPy's. A list may hold itself.
 
-PANDAS_ARRAY = "api.extensions.ExtensionArray"
 STRINGS_HINT = ". Map strings to ids first, as keras.layers.StringLookup does"
 _CODES_HINT = ". For a pandas category column, pass its `.cat.codes`"
 
@@ -29,58 +29,50 @@ def uneven(name: str) -> ValueError:
     )
 
 
-def pandas_types(*names: str) -> Any:
-    """Those classes, for `isinstance`; or none if pandas is not in use. It is not a dependency."""
-    pd = sys.modules.get("pandas")
-    return tuple(operator.attrgetter(name)(pd) for name in names) if pd else ()
-
-
-def pandas_columns(value: Any) -> list[Any] | None:
-    """The Series in a pandas object, or None for anything else."""
-    if isinstance(value, pandas_types("DataFrame")):
-        return [column for _, column in value.items()]
-    is_column = isinstance(value, pandas_types("Series", "Index", PANDAS_ARRAY))
-    return [sys.modules["pandas"].Series(value, copy=False)] if is_column else None
-
-
-def _from_objects(array: np.ndarray, name: str) -> np.ndarray:
-    items = array.ravel().tolist()
-    for kind in dict.fromkeys(map(type, items)):
-        if kind.__name__ in ("NAType", "MaskedConstant"):
-            items = [None if type(item) is kind else item for item in items]
-        elif not issubclass(kind, numbers.Real | np.bool_ | tf.bfloat16.as_numpy_dtype | None):
-            first = next(item for item in items if type(item) is kind)
-            raise not_real(name, repr(first), STRINGS_HINT * issubclass(kind, str | bytes))
+def _from_objects(values: np.ndarray, kinds: set[type], name: str) -> np.ndarray:
+    real = numbers.Real | np.bool_ | tf.bfloat16.as_numpy_dtype
+    if odd := {kind for kind in kinds if not issubclass(kind, real)}:
+        first = next(item for item in values if type(item) in odd)
+        raise not_real(name, repr(first), STRINGS_HINT * isinstance(first, str | bytes))
     try:
-        return np.array(items, np.float64).reshape(array.shape)
+        return values.astype(np.float64)
     except OverflowError:
         # An integer too large for a float is out of range all the same.
-        items = [min(max(x, -1e308), 1e308) if isinstance(x, int) else x for x in items]
-        return np.array(items, np.float64).reshape(array.shape)
+        items = [min(max(x, -1e308), 1e308) if isinstance(x, int) else x for x in values]
+        return np.array(items, np.float64)
 
 
-def _from_series(series: Any, name: str) -> np.ndarray:
-    if series.dtype == "category":
-        try:
-            categories = _from_series(series.cat.categories.to_series(), name)
-        except TypeError as error:
-            raise not_real(
-                name, f"categories {series.cat.categories[:3].tolist()}", _CODES_HINT
-            ) from error
-        # The code of a missing value, -1, takes the NaN.
-        return (np.append(categories, np.nan) if series.hasnans else categories)[series.cat.codes]
-    if series.dtype.kind == "b" and series.hasnans:  # NumPy would be given objects.
-        return series.to_numpy(np.float32, na_value=np.nan)
-    return _from_numpy(np.asarray(series), name)
+def _with_nans(data: Any, name: str) -> np.ndarray:
+    """A NumPy or pandas array that may have missing cells."""
+    values, missing, kinds = without_missing(data)
+    values = _from_objects(values, kinds, name) if values.dtype == object else _real(values, name)
+    if values.dtype.kind in "biu" and missing.any():
+        values = values.astype(np.float32 if values.dtype == bool else np.float64)
+    return filled(values, missing, np.nan)
 
 
-def _from_numpy(array: np.ndarray, name: str) -> np.ndarray:
-    if array.dtype == object:
-        return _from_objects(array, name)
+def _real(array: np.ndarray, name: str) -> np.ndarray:
     native = array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")
     if native not in _REAL_ARRAYS:
         raise not_real(name, array.dtype, STRINGS_HINT * (array.dtype.kind in "SUT"))
     return array.astype(native, copy=False)
+
+
+def _from_numpy(array: np.ndarray, name: str) -> np.ndarray:
+    return _with_nans(array, name) if array.dtype == object else _real(array, name)
+
+
+def _from_series(series: Any, name: str) -> np.ndarray:
+    if isinstance(series.dtype, np.dtype):
+        return _from_numpy(np.asarray(series), name)
+    if series.dtype == "category":
+        try:
+            _from_series(series.cat.categories.to_series(), name)
+        except TypeError as error:
+            raise not_real(
+                name, f"categories {series.cat.categories[:3].tolist()}", _CODES_HINT
+            ) from error
+    return _with_nans(series.array, name)
 
 
 def leaves(nested: Sequence[Any], name: str) -> tuple[Sequence[Any], set[type], list[int]]:
@@ -119,9 +111,7 @@ def to_array(value: Any, name: str) -> np.ndarray:
     if value is None:
         raise not_real(name, None)
     if isinstance(value, np.ma.MaskedArray):
-        if not np.ma.is_masked(value):
-            return _from_numpy(value.data, name)
-        return np.where(value.mask, np.nan, _from_numpy(np.asarray(value.filled(0)), name))
+        return _with_nans(value, name)
     if type(value) is not np.ndarray and (columns := pandas_columns(value)):
         if value.ndim == 1:
             return _from_series(columns[0], name)

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from .arrays import pandas_columns, pandas_types, to_array
+from .arrays import to_array
 from .checks import require
+from .pandas import pandas_columns, pandas_types
 
 
 def _of_arrow(array: Any) -> np.ndarray | None:

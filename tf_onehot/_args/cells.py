@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from .arrays import PANDAS_ARRAY, leaves, pandas_types
+from .arrays import leaves
 from .inputs import is_symbolic, is_tensor, refuse_symbolic
-
-_ABSENT = ("NoneType", "NAType", "NaTType", "MaskedConstant")
+from .missing import also_missing, filled, kinds_of, without_missing
+from .pandas import PANDAS_ARRAY, pandas_types
 
 
 class Cells(NamedTuple):
@@ -20,11 +20,7 @@ class Cells(NamedTuple):
 
     def filled(self, values: np.ndarray, filler: Any) -> np.ndarray:
         """`values`, one for each of ours, in the data's shape."""
-        if len(values) == self.missing.size:
-            return values.reshape(self.missing.shape)
-        result = np.full(self.missing.shape, filler, values.dtype)
-        result[~self.missing] = values
-        return result
+        return filled(values, self.missing, filler)
 
     def as_strings(self) -> tf.Tensor:
         """The text, with an empty string for each missing cell."""
@@ -35,53 +31,24 @@ def first_of(values: np.ndarray) -> str:
     return repr(values[:1].tolist()[0])
 
 
-def _kinds(values: np.ndarray) -> set[type]:
-    return set(map(type, values)) if values.dtype == object else {values.dtype.type}
-
-
-def _without_gaps(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, set[type]]:
-    """The values that are present, which those are, and their types.
-
-    Empty strings may be left among text, where they do no harm.
-    """
-    kinds, present = _kinds(values), np.ones(len(values), bool)
+def _blanks(values: np.ndarray, kinds: set[type]) -> np.ndarray | None:
+    """Which are NaN or empty, if any. Among text, empty strings do no harm and may be left."""
     is_text = all(issubclass(kind, str | bytes) for kind in kinds)
     if (is_text and any(values[:1])) or all(issubclass(kind, int | np.integer) for kind in kinds):
-        return values, present, kinds
-    # `pd.NA` and arrays refuse to be compared.
-    absent = {kind for kind in kinds if kind.__name__ in _ABSENT}
-    if not all(map(_is_plain, kinds - absent)):
-        return values, present, kinds - absent
-    if absent:
-        present = ~np.fromiter(map(absent.__contains__, map(type, values)), bool, len(values))
-    rest = values[present]
-    kept = rest == rest
+        return None
+    if not all(map(_is_plain, kinds)):  # Arrays refuse to be compared.
+        return None
+    blanks = values != values
     for empty in ("", b""):
         if any(issubclass(kind, type(empty)) for kind in kinds):
-            kept &= rest != empty
-    present[present] = kept
-    rest = rest[kept]
-    return rest, present, _kinds(rest)
+            blanks |= values == empty
+    return blanks if blanks.any() else None
 
 
 def _is_plain(kind: type) -> bool:
     real = numbers.Number | np.bool_ | tf.bfloat16.as_numpy_dtype
     unreal = complex | np.complexfloating | np.timedelta64
     return issubclass(kind, str | bytes | real) and not issubclass(kind, unreal)
-
-
-def _unwrap(data: Any) -> tuple[np.ndarray, np.ndarray]:
-    """The values that the container does not mark as missing, and its marks."""
-    if isinstance(data, pandas_types(PANDAS_ARRAY)):
-        # Gaps go first, or integers would be rounded to floats.
-        missing = np.asarray(data.isna())
-        array = data[~missing] if missing.any() else data
-        is_coded = isinstance(data, pandas_types("Categorical"))
-        return np.asarray(array.categories.take(array.codes) if is_coded else array), missing
-    if isinstance(data, np.ma.MaskedArray):
-        return data.compressed(), np.ma.getmaskarray(data)
-    array = np.asarray(data)
-    return array.ravel(), np.zeros(array.shape, bool)
 
 
 def as_container(data: Any, name: str) -> Any:
@@ -117,13 +84,15 @@ def read_cells(
     Anything else raises a TypeError, which says that `subject` must hold `rule`, and ends
     in the `remedy` for the types at fault.
     """
-    values, missing = _unwrap(container)
-    if values.dtype.kind == "T":
-        values = values.astype(object)
-    values, present, kinds = _without_gaps(values)
-    if not present.all():
-        missing = np.array(missing)
-        missing[~missing] = ~present
+    values, missing, kinds = without_missing(container)
+    if (
+        values.dtype.kind == "T"
+    ):  # NumPy's strings, which have a missing value of the user's choice.
+        values, more, kinds = without_missing(values.astype(object))
+        missing = also_missing(missing, more)
+    if (blanks := _blanks(values, kinds)) is not None:
+        values, missing = values[~blanks], also_missing(missing, blanks)
+        kinds = kinds_of(values)
     is_text = {issubclass(kind, str | bytes) for kind in kinds}
     if len(values) and (len(is_text) > 1 or not all(map(_is_plain, kinds))):
         odd = {kind for kind in kinds if not _is_plain(kind)} or kinds

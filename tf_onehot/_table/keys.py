@@ -3,19 +3,27 @@
 A missing value's key is the empty string, or `MISSING`.
 """
 
-import collections
 import datetime
-from collections.abc import Collection, Mapping, Sequence
-from typing import Any, NamedTuple
+import functools
+from collections.abc import Collection
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import tensorflow as tf
 
-from .._args.arrays import PANDAS_ARRAY, pandas_types
 from .._args.casts import MISSING, Casts
-from .._args.cells import as_container, read_cells
+from .._args.cells import read_cells
+from .._args.checks import insist
 from .._args.inputs import EXACT_BELOW, REALS, is_symbolic
+from .._args.pandas import PANDAS_ARRAY, pandas_types
 
+Category: TypeAlias = str | int
+
+# So that any bytes survive as text in a config.
+_CODEC = ("utf-8", "surrogateescape")
+insist_on_floats = functools.partial(
+    insist, for_xla="a table's floats cannot be checked: feed it `as_tensors(data)`"
+)
 _RULE = "only strings, or only integers, bools and whole floats"
 _TIMES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
 AS_TEXT = 'Make it all text, as with `astype("string")`, or `dtype="string"` in `read_csv`'
@@ -27,47 +35,6 @@ def _remedy(kinds: set[type]) -> str:
         return '. Take a part of each time, such as `.dt.dayofweek` or `.dt.strftime("%Y-%m")`'
     is_nested = any(issubclass(kind, Collection) for kind in kinds - {str, bytes, np.str_})
     return ". For bags, use `multi_hot`" if is_nested else f". {AS_TEXT}"
-
-
-def columns_of(data: Any, names: Sequence[str] | None, argument: str) -> dict[str, Any]:
-    """The named columns, or all, each as a tensor or an array."""
-    is_frame = isinstance(data, pandas_types("DataFrame"))
-    if not (is_frame or isinstance(data, Mapping)):
-        raise TypeError(
-            f"`{argument}` must be a DataFrame or a dict of columns, got {type(data).__name__}"
-        )
-    labels = collections.defaultdict(list)
-    for label in data:
-        labels[str(label)].append(label)
-    columns = {}
-    for name in labels if names is None else names:
-        if name not in labels:
-            raise ValueError(f"`{argument}` must have column {name!r}, got {list(labels)}")
-        if len(labels[name]) > 1:
-            raise ValueError(
-                f"`{argument}` must have one column named {name!r}, got {len(labels[name])}"
-            )
-        columns[name] = as_container(data[labels[name][0]], name)
-    if not is_frame:
-        rows_of({name: column.shape for name, column in columns.items()})
-    return columns
-
-
-def rows_of(shapes: Mapping[str, Any]) -> tuple[int | None, ...] | None:
-    """The shape that the columns share, as far as it is known: `(rows,)`, or `()` for one row."""
-    rows, source = tf.TensorShape(None), None
-    for name, given in shapes.items():
-        if (shape := tf.TensorShape(given)).rank is None:
-            continue
-        if shape.rank > 2 or not shape[1:].is_compatible_with([1] * (shape.rank - 1)):
-            raise ValueError(f"column {name!r} must have one value in each row, got shape {shape}")
-        if not rows.is_compatible_with(shape[:1]):
-            raise ValueError(
-                f"column {name!r} must have as many rows as {source!r}, {rows}, got shape {shape}"
-            )
-        if not rows.is_fully_defined():
-            rows, source = rows.merge_with(shape[:1]), name
-    return None if rows.rank is None else tuple(rows)
 
 
 class Column(NamedTuple):
@@ -181,3 +148,51 @@ def read_column(column: Any, name: str) -> Column:
     if is_symbolic(column):
         raise TypeError(f"column {name!r} must have values, got a symbolic KerasTensor")
     return _from_tensor(column, name)
+
+
+def as_categories(keys: tf.Tensor, dtype: tf.DType | None) -> list[Category]:
+    """Keys as the Python values that they stand for."""
+    if keys.dtype == tf.string:
+        return [key.decode(*_CODEC) for key in keys.numpy()]
+    return keys.numpy().astype(bool if dtype == tf.bool else np.int64).tolist()
+
+
+def as_key(category: Any) -> Any:
+    """Text as bytes, and a bool as an integer."""
+    if isinstance(category, str):
+        return category.encode(*_CODEC)
+    return int(category) if isinstance(category, bool) else category
+
+
+def missing_key(dtype: tf.DType) -> Category:
+    return "" if dtype == tf.string else MISSING
+
+
+def is_present(keys: tf.Tensor) -> tf.Tensor:
+    return tf.not_equal(keys, tf.constant(missing_key(keys.dtype), keys.dtype))
+
+
+def exact_keys(column: Column, name: str, largest: float = np.inf) -> tf.Tensor:
+    """The keys, provided that no float can have been rounded to a category of up to `largest`."""
+    keys, limit = column.keys, EXACT_BELOW.get(column.narrowest or "")
+    if limit is None or largest < limit:
+        return keys
+    problem = (
+        f"column {name!r} must hold exact numbers, got {column.narrowest} of {limit} or more. Keep "
+        'them as integers, as pandas\' "Int64" does despite gaps. Begin a model with '
+        "`get_inputs()`, and feed it `as_tensors(data)`."
+    )
+    is_large = is_present(keys) & ((keys >= limit) | (keys <= -limit))
+    return insist_on_floats(~tf.reduce_any(is_large), lambda: [problem], keys)
+
+
+def whole_keys(column: Column, name: str) -> tf.Tensor:
+    """The keys as a vector, provided that each value can be a category."""
+    if column.keyless is not None and tf.reduce_any(column.keyless):
+        value = tf.reshape(column.values, [-1])[tf.reshape(column.keyless, [-1])].numpy()[0]
+        raise ValueError(
+            f"column {name!r} must hold whole numbers within int64 to be categorical, got "
+            f"{value.decode() if isinstance(value, bytes) else value}: "
+            "leave it out, or convert it to text"
+        )
+    return tf.reshape(exact_keys(column, name), [-1])

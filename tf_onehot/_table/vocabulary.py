@@ -1,64 +1,18 @@
-"""One column of `OneHotTable`: its categories, and the id of each."""
+"""A column of categories, and the id of each."""
 
 import dataclasses
 import functools
 import hashlib
 import json
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from .._args.casts import MISSING
-from .._args.checks import Check, insist, require
-from .._args.inputs import EXACT_BELOW
-from .keys import Column
+from .._args.checks import Check, require
+from .keys import Category, Column, as_key, exact_keys, insist_on_floats, is_present, missing_key
 from .look_up import UNSEEN
 from .lookups import BLANK, Lookup, make_lookup
-
-Category: TypeAlias = str | int
-
-# So that any bytes survive as text in a config.
-_CODEC = ("utf-8", "surrogateescape")
-_insist = functools.partial(
-    insist, for_xla="a table's floats cannot be checked: feed it `as_tensors(data)`"
-)
-
-
-def as_categories(keys: tf.Tensor, dtype: tf.DType | None) -> list[Category]:
-    """Keys as the Python values that they stand for."""
-    if keys.dtype == tf.string:
-        return [key.decode(*_CODEC) for key in keys.numpy()]
-    return keys.numpy().astype(bool if dtype == tf.bool else np.int64).tolist()
-
-
-def as_key(category: Any) -> Any:
-    """Text as bytes, and a bool as an integer."""
-    if isinstance(category, str):
-        return category.encode(*_CODEC)
-    return int(category) if isinstance(category, bool) else category
-
-
-def missing_key(dtype: tf.DType) -> Category:
-    return "" if dtype == tf.string else MISSING
-
-
-def is_present(keys: tf.Tensor) -> tf.Tensor:
-    return tf.not_equal(keys, tf.constant(missing_key(keys.dtype), keys.dtype))
-
-
-def exact_keys(column: Column, name: str, largest: float = np.inf) -> tf.Tensor:
-    """The keys, provided that no float can have been rounded to a category of up to `largest`."""
-    keys, limit = column.keys, EXACT_BELOW.get(column.narrowest or "")
-    if limit is None or largest < limit:
-        return keys
-    problem = (
-        f"column {name!r} must hold exact numbers, got {column.narrowest} of {limit} or more. Keep "
-        'them as integers, as pandas\' "Int64" does despite gaps. Begin a model with '
-        "`get_inputs()`, and feed it `as_tensors(data)`."
-    )
-    is_large = is_present(keys) & ((keys >= limit) | (keys <= -limit))
-    return _insist(~tf.reduce_any(is_large), lambda: [problem], keys)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -84,7 +38,7 @@ class Vocabulary:
     def _ids(self) -> np.ndarray:
         is_frequent = np.ones(len(self.categories), bool)
         is_frequent[list(self.infrequent)] = False
-        ids = np.where(is_frequent, np.cumsum(is_frequent) - 1, is_frequent.sum())
+        ids = np.where(is_frequent, np.cumsum(is_frequent, dtype=np.int64) - 1, is_frequent.sum())
         is_binary = ids.max(initial=0) == 1
         if self.drop == "first" or (self.drop == "if_binary" and is_binary):
             return np.where(ids == 0, BLANK, ids - 1)
@@ -140,11 +94,11 @@ class Vocabulary:
             keys = tf.fill(tf.shape(keys), tf.constant(missing_key(self.dtype), self.dtype))
             if self.categories and column.values.dtype.is_floating:
                 # They may all be NaN, or be the floats on which Keras builds and exports a model.
-                return _insist(~tf.reduce_any(unseen), lambda: [self._kind_rule()], keys)
+                return insist_on_floats(~tf.reduce_any(unseen), lambda: [self._kind_rule()], keys)
             if column.dtype is not None:
                 self.check_type(column.dtype)
         if strict and unseen is not None:
-            return self._refuse(unseen, column.values, keys, _insist)
+            return self._refuse(unseen, column.values, keys, insist_on_floats)
         return keys
 
     def look_up(self, lookup: Lookup, keys: tf.Tensor, strict: bool) -> tf.Tensor:
