@@ -46,6 +46,8 @@ if len(chosen) > 1 or SETTING not in os.environ:
             subprocess.run(command, env={**os.environ, SETTING: value}, check=True)
     sys.exit()
 
+os.environ.setdefault("TF_ONEHOT_KERNELS", "1")  # Or stock would race itself.
+
 import tensorflow as tf  # noqa: E402
 
 from tf_onehot._runtime.tf_private import onednn_is_on  # noqa: E402

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 import tf_onehot
 from examples.flights_data import load_flights
-from tf_onehot._runtime import library
+from tf_onehot._runtime import switches
 
 Product = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
 
@@ -46,12 +46,13 @@ def tables() -> dict[str, Table]:
 @contextlib.contextmanager
 def fusion(ours: bool = True, stock: bool = False) -> Iterator[None]:
     """Says what is fused in the graphs that first run here."""
-    library.set_fusion(ours)
+    before = switches.current.fuse
+    switches.set_fusion(ours)
     tf_onehot.accelerate(stock, fuse=stock)
     try:
         yield
     finally:
-        library.set_fusion(library.fuses)
+        switches.set_fusion(before)
         tf_onehot.accelerate(False)
 
 

@@ -1,6 +1,8 @@
 import os
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+# Or a library that fails to load would hide behind the stock forms.
+os.environ.setdefault("TF_ONEHOT_KERNELS", "1")
 # Test workers and their subprocesses share any GPU.
 os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
 

@@ -52,7 +52,7 @@ def make_encoders():
 def churn(seed, encoders, deadline):
     """Returns the number of calls, and the most idle bytes seen."""
     from tf_onehot import release_memory
-    from tf_onehot._runtime import library
+    from tf_onehot._runtime import buffers
 
     rng = np.random.default_rng(seed)
     held, calls, most_idle = {}, 0, 0
@@ -68,7 +68,7 @@ def churn(seed, encoders, deadline):
         verify(*held[slot])
         if rng.random() < 0.005:
             release_memory()
-        calls, most_idle = calls + 1, max(most_idle, library.idle_bytes())
+        calls, most_idle = calls + 1, max(most_idle, buffers.idle_bytes())
     return calls, most_idle
 
 

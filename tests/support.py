@@ -13,8 +13,13 @@ import tensorflow as tf
 from tensorflow.python.eager import context
 
 import tf_onehot
+from tf_onehot._runtime import library
 
 ROOT = Path(__file__).parent.parent
+
+# `make test-without-library` runs with TF_ONEHOT_KERNELS=0.
+HAS_LIBRARY = library.ops is not None
+needs_library = pytest.mark.skipif(not HAS_LIBRARY, reason="needs the library")
 
 FLOATS = [tf.float16, tf.bfloat16, tf.float32, tf.float64]
 INTEGERS = [tf.int8, tf.uint8, tf.int16, tf.uint16, tf.int32, tf.uint32, tf.int64, tf.uint64]
@@ -51,7 +56,9 @@ def counting():
 def our_kernel(runs=True):
     with counting() as ran:
         yield
-    assert bool(ran.keys() - HELPERS) == runs, f"expected our kernel to run: {runs}"
+    assert bool(ran.keys() - HELPERS) == (runs and HAS_LIBRARY), (
+        f"expected our kernel to run: {runs}"
+    )
 
 
 def spec_of(x, mode):

@@ -5,12 +5,24 @@ import re
 import numpy as np
 import pytest
 import tensorflow as tf
+from tensorflow.python.framework import kernels, op_def_registry
 
 import tf_onehot
-from tests.support import FLOATS, ID_TYPES, MODES, ROOT, VALUE_TYPES, assert_same, counting, run
+from tests.support import (
+    FLOATS,
+    HAS_LIBRARY,
+    ID_TYPES,
+    MODES,
+    ROOT,
+    VALUE_TYPES,
+    assert_same,
+    counting,
+    needs_library,
+    run,
+)
 from tests.table import CASES, IDS, ONE_OF_EACH, PORTABLE
 from tf_onehot._args.inputs import NUMBERS, REALS
-from tf_onehot._runtime.tf_private import op_def
+from tf_onehot._runtime.signature import declared
 
 
 def test_the_table_reaches_every_op():
@@ -18,15 +30,32 @@ def test_the_table_reaches_every_op():
     assert {f"TfOnehot>{op}" for op in reached} == set(tf_onehot.kernel_runs())
 
 
+@needs_library
+def test_python_declares_each_op_as_the_library_defines_it():
+    registered = {each.op for each in kernels.get_all_registered_kernels().kernel}
+    assert set(declared) == {op for op in registered if op.startswith("TfOnehot>")}
+    for name, signature in declared.items():
+        op = op_def_registry.get(name)
+        inputs = [(x.name, x.type_attr, x.number_attr, x.type_list_attr) for x in op.input_arg]
+        assert signature.inputs == inputs, name
+        assert signature.attr_types == {attr.name: attr.type for attr in op.attr}, name
+        assert signature.outputs == len(op.output_arg), name
+
+
+@needs_library
 @pytest.mark.parametrize("op", tf_onehot.kernel_runs())
 def test_op_definitions_take_the_types_that_python_does(op):
-    allowed = {a.name: set(map(tf.as_dtype, a.allowed_values.list.type)) for a in op_def(op).attr}
+    allowed = {
+        a.name: set(map(tf.as_dtype, a.allowed_values.list.type))
+        for a in op_def_registry.get(op).attr
+    }
     assert op.endswith(("Chars", "LookUp")) or allowed["TI"] == REALS == set(ID_TYPES)
     assert set(VALUE_TYPES) == NUMBERS
     sums = any(name in op for name in ("Product", "CrossEntropy", "ClassSums", "Extremes"))
     assert allowed.get("T", NUMBERS) - {tf.string} == (set(FLOATS) if sums else NUMBERS)
 
 
+@needs_library
 @pytest.mark.parametrize("name", [x for x in dir(tf_onehot.raw_ops) if x.startswith("tf_onehot")])
 def test_raw_ops_are_documented(name):
     text = getattr(tf_onehot.raw_ops, name).__doc__
@@ -42,10 +71,11 @@ def test_every_mode_gives_the_eager_result_in_the_form_that_it_should(name, mode
         pytest.skip("sparse forms and strings need not compile")
     with counting() as ran:
         result = run(mode, case.call, IDS, kernel=case.op != "CountBags")
-    assert ran.get(case.op, 0) == (mode not in ("xla", "stock"))
+    assert ran.get(case.op, 0) == (HAS_LIBRARY and mode not in ("xla", "stock"))
     assert_same(result, case.call(tf.constant(IDS)))
 
 
+@needs_library
 @pytest.mark.parametrize("name", CASES)
 def test_the_traced_graph_is_stock_and_none_of_the_stock_form_runs(name, poisoned):
     case = CASES[name]

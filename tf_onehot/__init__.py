@@ -7,7 +7,9 @@ from ._encode.multi_hot import multi_hot
 from ._encode.one_hot import one_hot
 from ._encode.ones import ones
 from ._encode.to_indices import to_indices
-from ._runtime.library import accelerate, kernel_runs, release_memory
+from ._runtime.buffers import release_memory
+from ._runtime.counters import kernel_runs
+from ._runtime.switches import accelerate
 
 __all__ = [
     "accelerate",

@@ -1,5 +1,6 @@
-"""`python -m tf_onehot`: what a bug report needs, and a check that the kernel runs."""
+"""`python -m tf_onehot`: what a bug report needs, and a check of the kernel, if there is one."""
 
+import ctypes
 import importlib.metadata
 import platform
 import sys
@@ -10,9 +11,9 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from . import one_hot
-from ._runtime import library
-from ._runtime.gpus import gpu_problems
+from . import kernel_runs, one_hot
+from ._runtime import buffers, library, switches
+from ._runtime.gpus import cuda_architectures, gpu_problems
 from ._runtime.tf_private import onednn_is_on
 
 _HUGE_PAGES = Path("/sys/kernel/mm/transparent_hugepage/enabled")
@@ -20,21 +21,26 @@ _HUGE_PAGES = Path("/sys/kernel/mm/transparent_hugepage/enabled")
 
 def _facts() -> dict[str, object]:
     versions = [each.version for each in importlib.metadata.distributions(name="tf_onehot")]
-    architectures = library.cuda_architectures().decode().split(",")
-    gpus = [f"{gpu}: {(why or b'usable').decode()}" for gpu, why in gpu_problems().items()]
     return {
         "tf_onehot": versions[0] if versions else "not installed; run from a checkout",
-        "library": library.path,
+        "library": library.path or f"none, so stock kernels run, because {library.absence}",
         "TensorFlow": tf.__version__,
         "Keras": f"{keras.__version__} on {keras.backend.backend()}",
         "NumPy": np.__version__,
         "Python": platform.python_version(),
         "platform": platform.platform(),
         "oneDNN": "on" if onednn_is_on() else "off",
-        "vector path": library.vector_path().decode(),
+        "fusion": "on" if switches.current.fuse else "off",
+    }
+
+
+def _facts_of_the_library() -> dict[str, object]:
+    architectures = cuda_architectures().decode().split(",")
+    gpus = [f"{gpu}: {(why or b'usable').decode()}" for gpu, why in gpu_problems().items()]
+    return {
+        "vector path": library.function("VectorPath", ctypes.c_char_p)().decode(),
         "huge pages": _HUGE_PAGES.read_text().strip() if _HUGE_PAGES.exists() else "none",
-        "buffer cache": f"{library.cache_mb} MiB",
-        "fusion": "on" if library.fuses else "off",
+        "buffer cache": f"{buffers.cache_mb} MiB",
         "CUDA architectures": " ".join(f"sm_{n[:-1]}" for n in architectures if n) or "none",
         "GPUs": "; ".join(gpus) or "none",
     }
@@ -42,23 +48,27 @@ def _facts() -> dict[str, object]:
 
 def _check(encode: Callable[[tf.Tensor, int], tf.Tensor], device: str) -> str:
     ids = np.arange(-1, 6)
-    before = library.kernel_runs()["TfOnehot>OneHot"]
+    before = kernel_runs()["TfOnehot>OneHot"]
     with tf.device(device):
         result = encode(tf.constant(ids), 5)
     if not np.array_equal(result, ids[:, None] == np.arange(5)):
         return "FAILED: wrong result"
-    ran = library.kernel_runs()["TfOnehot>OneHot"] > before
-    return "ok" if ran else "FAILED: the stock form ran"
+    ran = kernel_runs()["TfOnehot>OneHot"] > before
+    return "ok" if ran or not library.ops else "FAILED: the stock form ran"
 
 
 def main() -> int:
     devices = ["CPU"] + (["GPU"] if gpu_problems() and not any(gpu_problems().values()) else [])
     checks = {
-        f"kernel on {device}, {mode}": _check(encode, device)
+        f"{'kernel' if library.ops else 'stock'} on {device}, {mode}": _check(encode, device)
         for device in devices
         for mode, encode in (("eager", one_hot), ("graph", tf.function(one_hot)))
     }
-    for name, value in {**_facts(), **checks}.items():
+    for name, value in {
+        **_facts(),
+        **(_facts_of_the_library() if library.ops else {}),
+        **checks,
+    }.items():
         print(f"{name + ':':22}{value}")
     return int(any(verdict != "ok" for verdict in checks.values()))
 

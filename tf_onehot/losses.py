@@ -9,9 +9,10 @@ import tensorflow as tf
 
 from ._args.arguments import as_int
 from ._args.inputs import mask_of, with_mask
-from ._loss.arguments import as_class_weight, as_smoothing
-from ._loss.losses import crossentropy, dice, position_weights
-from ._loss.sample_weights import one_weight_each, spread
+from ._loss.arguments import as_class_weight, as_predictions, as_smoothing
+from ._loss.labels import Labels
+from ._loss.losses import crossentropy, dice, read_predictions
+from ._loss.sample_weights import one_weight_each, shares_of, spread
 from ._runtime.dispatch import name_scope
 from ._runtime.tf_private import skip_autograph
 
@@ -50,10 +51,13 @@ def sparse_categorical_crossentropy(
     array([0.6931472, 0. ], dtype=float32)
     """
     ignore_class = _as_ignore_class(ignore_class)
-    options = as_int(axis, "axis"), as_smoothing(label_smoothing)
+    axis, smoothing = as_int(axis, "axis"), as_smoothing(label_smoothing)
     weights = as_class_weight(class_weight, ignore_class)
     with name_scope("sparse_categorical_crossentropy"):
-        return crossentropy(y_true, y_pred, from_logits, ignore_class, *options, weights)
+        x, is_logits = read_predictions(y_pred, from_logits, axis, None, prefers_logits=True)
+        labels = Labels(y_true, x, axis, ignore_class, weights)
+        shares = {} if is_logits else shares_of(y_pred, None, labels.ids, axis)
+        return crossentropy(labels, x, is_logits, smoothing, list(shares.values()))
 
 
 @_serializable
@@ -105,22 +109,8 @@ class _IdLoss(keras.losses.Loss):
         self.ignore_class = _as_ignore_class(ignore_class)
         self.axis = as_int(axis, "axis")
 
-    def _losses(self, y_true: Any, y_pred: Any, sample_weight: Any) -> tf.Tensor:
-        raise NotImplementedError
-
-    @skip_autograph
-    def call(self, y_true: Any, y_pred: Any) -> tf.Tensor:
-        return self._losses(y_true, y_pred, None)
-
-    def _call(self, y_true: Any, y_pred: Any, sample_weight: Any) -> tf.Tensor:
-        """`call`, told which positions count, unless a subclass has one of its own."""
-        if type(self).call is not _IdLoss.call:
-            return self.call(y_true, y_pred)
-        return self._losses(y_true, y_pred, sample_weight)
-
-    def _reduce(self, losses: tf.Tensor, mask: tf.Tensor | None, sample_weight: Any) -> tf.Tensor:
+    def _reduce(self, losses: tf.Tensor, mask: tf.Tensor | None, weights: Any) -> tf.Tensor:
         reduce = _Reduction(self.name, self.reduction, losses.dtype.name)
-        weights = None if sample_weight is None else spread(sample_weight, losses, self.axis)
         reduced = reduce(0.0, with_mask(losses, mask), weights)
         # Keras would give an empty batch no loss at all.
         is_left = reduced.shape.rank != 0 and self.reduction not in (None, "none")
@@ -170,26 +160,44 @@ class SparseCategoricalCrossentropy(_IdLoss):
         self.label_smoothing = as_smoothing(label_smoothing)
         self.class_weight = as_class_weight(class_weight, self.ignore_class)
 
-    def _losses(self, y_true: Any, y_pred: Any, sample_weight: Any) -> tf.Tensor:
-        options = self.from_logits, self.ignore_class, self.axis, self.label_smoothing
-        dtype = tf.as_dtype(self.dtype)
-        return crossentropy(y_true, y_pred, *options, self.class_weight, dtype, sample_weight)
+    def _labels(self, y_true: Any, x: tf.Tensor) -> Labels:
+        return Labels(y_true, x, self.axis, self.ignore_class, self.class_weight)
+
+    def _losses(
+        self, y_true: Any, y_pred: Any, sample_weight: Any
+    ) -> tuple[tf.Tensor, Labels, dict[str, tf.Tensor]]:
+        """The losses, and what was read for them."""
+        options = self.from_logits, self.axis, tf.as_dtype(self.dtype)
+        x, is_logits = read_predictions(y_pred, *options, prefers_logits=True)
+        labels = self._labels(y_true, x)
+        shares = shares_of(y_pred, sample_weight, labels.ids, self.axis)
+        losses = crossentropy(labels, x, is_logits, self.label_smoothing, list(shares.values()))
+        return losses, labels, shares
+
+    @skip_autograph
+    def call(self, y_true: Any, y_pred: Any) -> tf.Tensor:
+        return self._losses(y_true, y_pred, None)[0]
 
     @skip_autograph
     def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> tf.Tensor:
         with name_scope("sparse_categorical_crossentropy"):
-            losses = self._call(y_true, y_pred, sample_weight)
-            masks = [] if (own := mask_of(losses)) is None else [own]
-            if (given := mask_of(y_pred)) is not None:
-                masks.append(tf.cast(spread(given, losses, self.axis, "mask"), tf.bool))
+            labels: Labels | None = None
+            if type(self).call is SparseCategoricalCrossentropy.call:
+                losses, labels, shares = self._losses(y_true, y_pred, sample_weight)
+            else:  # A subclass has a `call` of its own.
+                losses = self.call(y_true, y_pred)
+                shares = shares_of(y_pred, sample_weight, losses, self.axis)
+            masks = [
+                tf.cast(x, tf.bool) for x in (mask_of(losses), shares.get("mask")) if x is not None
+            ]
             mask = functools.reduce(tf.logical_and, masks) if masks else None
-            loss = self._reduce(losses, mask, sample_weight)
+            loss = self._reduce(losses, mask, weights := shares.get("sample_weight"))
             if self.class_weight and self.reduction == "mean_with_sample_weight":
                 # The divisor must count class weights too. Keras divides both means by the
                 # number of replicas, which would cancel.
-                weights = position_weights(y_true, y_pred, self.axis, self.class_weight, loss.dtype)
+                labels = labels or self._labels(y_true, as_predictions(y_pred, self.axis))
                 replicas = tf.distribute.get_strategy().num_replicas_in_sync
-                divisor = self._reduce(weights, mask, sample_weight) * replicas
+                divisor = self._reduce(labels.weights(loss.dtype), mask, weights) * replicas
                 loss = tf.math.divide_no_nan(loss, divisor)
             return tf.cast(loss, self.dtype)
 
@@ -243,8 +251,16 @@ class SparseDice(_IdLoss):
         return dice(y_true, y_pred, *options, sample_weight)
 
     @skip_autograph
+    def call(self, y_true: Any, y_pred: Any) -> tf.Tensor:
+        return self._losses(y_true, y_pred, None)
+
+    @skip_autograph
     def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> tf.Tensor:
         with name_scope("sparse_dice"):
-            sample_weight = one_weight_each(sample_weight)
-            losses = self._call(y_true, y_pred, sample_weight)
-            return tf.cast(self._reduce(losses, mask_of(losses), sample_weight), self.dtype)
+            weights = one_weight_each(sample_weight)
+            if type(self).call is SparseDice.call:
+                losses = self._losses(y_true, y_pred, weights)
+            else:  # A subclass has a `call` of its own.
+                losses = self.call(y_true, y_pred)
+            weights = None if weights is None else spread(weights, losses, self.axis)
+            return tf.cast(self._reduce(losses, mask_of(losses), weights), self.dtype)

@@ -9,11 +9,12 @@ namespace tf_onehot {
 #pragma GCC visibility push(default)
 extern "C" {
 
-void TfOnehotAccelerate(bool enabled, bool fused) {
-  accelerate = enabled;
-  fuse_plain = enabled && fused;
+void TfOnehotSetSwitches(bool accelerates, bool fuses, bool fuses_plain) {
+  accelerate = accelerates;
+  fuse = fuses;
+  fuse_plain = fuses_plain;
 }
-void TfOnehotSetFusion(bool enabled) { fuse = enabled; }
+
 int64_t TfOnehotKernelRuns(const char* op) { return RunsOf(op); }
 
 void TfOnehotSetCacheLimit(size_t bytes) { BufferCache::Get().SetLimit(bytes); }

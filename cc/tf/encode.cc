@@ -1,6 +1,5 @@
 // The encoders' ops: for each, its shape function, its definition, and a kernel
-// that validates, allocates and hands a job to the loops. They share a file
-// because each file that includes TensorFlow is slow to compile. Saved markers
+// that validates, allocates and hands a job to the loops. Saved markers
 // name these ops and attrs, so an attr may be added, with a default, but never
 // changed.
 #include "cc/encode/cpu/encode.h"

@@ -1,4 +1,5 @@
-// The library's few process-wide switches and counters.
+// The library's few process-wide switches and counters. Python owns the
+// switches, and these are its copies for the pass.
 #ifndef TF_ONEHOT_CC_TF_STATE_H_
 #define TF_ONEHOT_CC_TF_STATE_H_
 

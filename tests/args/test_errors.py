@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import tensorflow as tf
 
-from tests.support import assert_same, run, run_python
+from tests.support import assert_same, needs_library, run, run_python
 from tf_onehot import multi_hot, one_hot, one_hot_columns, ones, raw_ops
 
 IDS = tf.constant([[0, 1]])
@@ -190,6 +190,7 @@ SEEN_AT_RUN_TIME = [
 ]
 
 
+@needs_library
 @pytest.mark.parametrize(("function", "args", "message"), SEEN_AT_RUN_TIME)
 def test_mistakes_that_only_show_at_run_time_are_invalid_arguments(function, args, message):
     with pytest.raises(tf.errors.InvalidArgumentError, match=message):
@@ -255,6 +256,7 @@ RAW_MISTAKES = [
 ]
 
 
+@needs_library
 @pytest.mark.parametrize(("call", "message"), RAW_MISTAKES)
 def test_raw_ops_check_their_own_arguments(call, message):
     with tf.device("CPU"):
@@ -271,11 +273,11 @@ TOO_LARGE = [
     (lambda x: one_hot(x, 2**31 - 1), MANY),
     (lambda x: one_hot(x, 2**31 - 1, dtype=tf.complex128, axis=0), MANY),
     (lambda x: one_hot(x, 2**31 - 1, "a", "b"), MANY),
-    (lambda x: one_hot(x, 100, "a", "b" * 2**20), MANY),
+    pytest.param(lambda x: one_hot(x, 100, "a", "b" * 2**20), MANY, marks=needs_library),
     (lambda x: multi_hot(x, 2**31 - 1), MANY),
     (lambda x: multi_hot(x, 2**31 - 1), VAST_BUT_EMPTY),
     (lambda x: multi_hot(x, 2**22, dtype=tf.complex128), VAST_BUT_EMPTY),
-    (lambda x: one_hot(x, 2**31 - 1, axis=0), VAST_BUT_EMPTY),
+    pytest.param(lambda x: one_hot(x, 2**31 - 1, axis=0), VAST_BUT_EMPTY, marks=needs_library),
     (lambda x: one_hot_columns(x, [2**31 - 1]), MANY),
     (ones, np.array([2**40, 2**40])),
     (ones, np.array([2**31, 2**31])),

@@ -8,7 +8,16 @@ import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support import FLOATS, MODES, VALUE_TYPES, assert_same, counting, name_of, run
+from tests.support import (
+    FLOATS,
+    MODES,
+    VALUE_TYPES,
+    assert_same,
+    counting,
+    name_of,
+    needs_library,
+    run,
+)
 from tf_onehot import one_hot_chars, raw_ops
 from tf_onehot.layers import OneHotChars
 
@@ -163,6 +172,7 @@ def test_mistakes_are_named_eagerly_and_while_tracing(arguments, error, text):
             form()
 
 
+@needs_library
 @pytest.mark.parametrize("shape", [[255, 4], [256], [256, 129], [256, 2, 2]])
 def test_the_raw_op_refuses_a_wrong_table(shape):
     with pytest.raises(tf.errors.InvalidArgumentError, match="`table` must have 256 rows"):
@@ -179,6 +189,7 @@ def test_a_sequential_needs_an_input():
         keras.Sequential([OneHotChars("A")])(tf.constant(["A"]))
 
 
+@needs_library
 def test_the_layer_declares_what_it_returns_and_survives_saving(tmp_path):
     options = {"ambiguous": {"n": "aC"}, "case_sensitive": True}
     layer = OneHotChars("aC", 3, strict=True, dtype="float16", **options)

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 import tf_onehot
 from tests import reference
-from tests.support import ID_TYPES, VALUE_TYPES, assert_canonical, assert_same
+from tests.support import HAS_LIBRARY, ID_TYPES, VALUE_TYPES, assert_canonical, assert_same
 from tf_onehot import raw_ops
 
 EXTREMES = [-1, -129, 255, 256, 2**15, 2**31, 2**32 + 1, -(2**63), 2**63 - 1]
@@ -22,7 +22,7 @@ class Call:
     def __init__(self, seed):
         self.rng = rng = np.random.default_rng(seed)
         self.faults = []
-        self.raw = self.chance(0.4)
+        self.raw = self.chance(0.4) and HAS_LIBRARY
         self.strict = not self.raw and self.chance(0.15)
         self.sparse = not self.raw and self.chance(0.1)
         self.dtype = self.pick(VALUE_TYPES).as_numpy_dtype

@@ -5,7 +5,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests import reference
-from tests.support import VALUE_TYPES, assert_canonical, assert_same, executed_ops, run, run_python
+from tests.support import (
+    VALUE_TYPES,
+    assert_canonical,
+    assert_same,
+    executed_ops,
+    needs_library,
+    run,
+    run_python,
+)
 from tf_onehot import multi_hot, one_hot, one_hot_columns
 from tf_onehot._runtime import library
 
@@ -103,6 +111,7 @@ def test_sparse_ids_take_no_memory_for_their_empty_rows(lead, mode):
     assert result.dense_shape.numpy().tolist() == [*lead, 9]
 
 
+@needs_library
 def test_a_dense_result_that_is_too_large_is_refused_before_its_rows_are_grouped():
     run_python("""
         import resource, pytest, tensorflow as tf, tf_onehot
@@ -116,6 +125,7 @@ def test_a_dense_result_that_is_too_large_is_refused_before_its_rows_are_grouped
     """)
 
 
+@needs_library
 def test_but_not_one_that_is_fused_and_so_never_written():
     ids, matrix = tf.SparseTensor([[5, 0]], [7], [2**20, 1]), tf.range(2.0**22)[:, None]
     with tf.device("CPU"):
@@ -132,6 +142,7 @@ def test_weights_are_differentiable():
     assert tf.convert_to_tensor(tape.gradient(total, weights)).numpy().tolist() == [20, 10, 0, 20]
 
 
+@needs_library
 def test_sparse_ids_and_sparse_counts_run_our_kernels():
     ids = tf.sparse.from_dense(IDS[0])
     executed = executed_ops(lambda x: multi_hot(x, 3, counts=True, sparse=True), ids)
@@ -152,6 +163,7 @@ def test_sparse_ids_in_any_order(seed, depth, shuffle):
     assert_canonical(multi_hot(ids, depth, counts=True, weights=given, sparse=True), expected)
 
 
+@needs_library
 @pytest.mark.parametrize(
     ("op", "arguments", "message"),
     [

@@ -8,7 +8,7 @@ from tensorflow.python.eager import context
 
 import tf_onehot
 from tests.support import counting
-from tf_onehot._runtime import library
+from tf_onehot._runtime import switches
 
 ENCODERS = {"OneHot", "DenseBincount", "TensorScatterUpdate"}
 ENCODERS |= {f"TfOnehot>{name}" for name in ("OneHot", "OneHotColumns", "MultiHot")}
@@ -16,13 +16,13 @@ ENCODERS |= {f"TfOnehot>{name}" for name in ("OneHot", "OneHotColumns", "MultiHo
 
 @contextlib.contextmanager
 def fusion(ours=True, stock=False):
-    library.set_fusion(ours)
+    switches.set_fusion(ours)
     tf_onehot.accelerate(stock, fuse=stock)
     try:
         with tf.device("CPU"):
             yield
     finally:
-        library.set_fusion(True)
+        switches.set_fusion(True)
         tf_onehot.accelerate(False)
 
 

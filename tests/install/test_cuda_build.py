@@ -15,7 +15,7 @@ from tf_onehot import multi_hot, one_hot, one_hot_columns
 from tf_onehot._runtime import dispatch, gpus, library
 from tools import toolchain
 
-with_cuda = pytest.mark.skipif(not library.cuda_architectures(), reason="built without CUDA")
+with_cuda = pytest.mark.skipif(not gpus.cuda_architectures(), reason="built without CUDA")
 
 
 def gpu_kernels(op):
@@ -25,7 +25,7 @@ def gpu_kernels(op):
 @pytest.mark.parametrize("op", ["OneHot", "MultiHot", "OneHotColumns"])
 def test_gpu_kernels_are_registered_exactly_in_a_cuda_build(op):
     registered = gpu_kernels(f"TfOnehot>{op}")
-    assert len(registered) == bool(library.cuda_architectures())
+    assert len(registered) == bool(gpus.cuda_architectures())
     for kernel in registered:
         assert list(kernel.host_memory_arg) == ([] if op == "OneHotColumns" else ["depth"])
         for constraint in kernel.constraint:
@@ -186,8 +186,8 @@ def with_a_gpu(monkeypatch):
 def test_a_gpu_where_we_cannot_launch_stays_stock_with_one_warning(
     built, problem, warning, with_a_gpu, monkeypatch, recwarn
 ):
-    monkeypatch.setattr(library, "cuda_architectures", lambda: built)
-    monkeypatch.setattr(library, "cuda_problem", lambda ordinal: problem)
+    monkeypatch.setattr(gpus, "cuda_architectures", lambda: built)
+    monkeypatch.setattr(gpus, "cuda_problem", lambda ordinal: problem)
     choose, task = dispatch._kernel_device, "/job:localhost/replica:0/task:0"
     assert choose("") == choose(f"{task}/device:GPU:0") == (None if problem else "GPU")
     assert choose(f"{task}/device:CPU:0") == "CPU"
@@ -196,7 +196,7 @@ def test_a_gpu_where_we_cannot_launch_stays_stock_with_one_warning(
 
 
 def test_a_cpu_only_build_warns_when_tracing_too(with_a_gpu, monkeypatch):
-    monkeypatch.setattr(library, "cuda_architectures", lambda: b"")
+    monkeypatch.setattr(gpus, "cuda_architectures", lambda: b"")
     with tf.Graph().as_default(), pytest.warns(RuntimeWarning, match="built without CUDA") as seen:
         one_hot([0], 1), multi_hot([0], 1)
     assert sum(each.category is RuntimeWarning for each in seen) == 1

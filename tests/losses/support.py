@@ -3,7 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
-from tests.support import counting, run
+from tests.support import HAS_LIBRARY, counting, run
 
 REDUCTIONS = ["sum_over_batch_size", "mean", "mean_with_sample_weight", "sum", "none", None]
 
@@ -60,7 +60,7 @@ def differentiate(mode, loss, *args):
     with tf.device("CPU"), counting() as ran:
         results = run(mode, with_gradient(loss), *args)
     ran = {op: runs for op, runs in ran.items() if op not in ("FirstBadId", "Extremes")}
-    assert list(ran.values()) == ([] if mode in ("xla", "stock") else [1, 1])
+    assert list(ran.values()) == ([1, 1] if HAS_LIBRARY and mode not in ("xla", "stock") else [])
     return [x.numpy() for x in results]
 
 

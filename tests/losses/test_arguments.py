@@ -7,7 +7,7 @@ import pytest
 import tensorflow as tf
 
 from tests.losses.support import assert_close, sample
-from tests.support import name_of, run
+from tests.support import name_of, needs_library, run
 from tf_onehot._runtime.library import ops
 from tf_onehot.losses import SparseCategoricalCrossentropy, SparseDice, sparse_dice
 
@@ -166,6 +166,7 @@ RAW = {
 }
 
 
+@needs_library
 @pytest.mark.parametrize("name", RAW)
 def test_the_ops_refuse_each_bad_argument(name):
     op, good = getattr(ops, f"tf_onehot_{name}"), RAW[name]
@@ -178,6 +179,7 @@ def test_the_ops_refuse_each_bad_argument(name):
             op(**good | mistake)
 
 
+@needs_library
 def test_the_op_gives_nan_for_a_bad_label_as_its_stock_form_does():
     losses, *_ = ops.tf_onehot_cross_entropy(
         [[0.0]] * 3, [0, 1, -1], np.float32([]), 0.0, ignored=[-1]

@@ -17,7 +17,7 @@ from tests.losses.support import (
     spoil,
     with_gradient,
 )
-from tests.support import counting, every_mode, name_of, run_python
+from tests.support import counting, every_mode, name_of, needs_library, run_python
 from tf_onehot import losses
 from tf_onehot.losses import SparseCategoricalCrossentropy, SparseDice
 
@@ -151,6 +151,7 @@ def fit(loss, labels=LABELS, steps=200, activation=None, **options):
     return model, float(tf.nn.softmax(kernel[0] + bias)[0])
 
 
+@needs_library
 def test_fitting_ignores_void_labels():
     with counting() as ran:
         _, chance = fit(SparseCategoricalCrossentropy(True, 255))
@@ -177,6 +178,7 @@ def test_an_all_void_batch_moves_no_weight(loss):
     assert not any(map(np.any, model.get_weights()))
 
 
+@needs_library
 @every_loss
 @pytest.mark.parametrize("policy", ["mixed_float16", "mixed_bfloat16"])
 def test_mixed_precision_with_loss_scaling(loss, policy):
@@ -209,6 +211,7 @@ def test_an_embeddings_mask_leaves_padding_out_of_a_function_too():
     assert_close(values, [each.mean()] * 3)
 
 
+@needs_library
 def test_mirrored_strategy():
     run_python("""
         import tensorflow as tf

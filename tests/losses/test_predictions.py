@@ -8,7 +8,7 @@ import tensorflow as tf
 from tests.losses import support
 from tests.losses.support import assert_close, sample, with_gradient
 from tests.runtimes import every_runtime
-from tests.support import FLOATS, counting, name_of, run
+from tests.support import FLOATS, counting, name_of, needs_library, run
 from tf_onehot.losses import SparseCategoricalCrossentropy, SparseDice
 
 every_loss = pytest.mark.parametrize(
@@ -42,6 +42,7 @@ def test_or_give_nan_where_checks_are_dropped(loss, convert):
     assert_close([converted(chances().numpy())], [compute(LABELS, chances())])
 
 
+@needs_library
 @every_loss
 @pytest.mark.parametrize("dtype", FLOATS, ids=name_of)
 def test_rounding_is_allowed_for(loss, dtype):

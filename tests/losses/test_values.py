@@ -13,7 +13,16 @@ from hypothesis.extra.numpy import array_shapes
 from tests.losses import support
 from tests.losses.support import assert_close, differentiate, sample, spoil, with_gradient
 from tests.runtime.test_gradients import executed
-from tests.support import FLOATS, ID_TYPES, counting, every_mode, main_modes, name_of, run
+from tests.support import (
+    FLOATS,
+    ID_TYPES,
+    counting,
+    every_mode,
+    main_modes,
+    name_of,
+    needs_library,
+    run,
+)
 from tf_onehot.losses import (
     SparseCategoricalCrossentropy,
     SparseDice,
@@ -84,6 +93,7 @@ def test_each_length_around_the_vector_widths():
             check_dice("eager", shape, axis, tf.float32, -1, False)
 
 
+@needs_library
 @pytest.mark.parametrize("smoothing", [0, 0.1])
 @pytest.mark.parametrize("middle", [0, 1e4])
 @pytest.mark.parametrize(
@@ -210,6 +220,7 @@ WAYS = {
 }
 
 
+@needs_library
 @every_loss
 @pytest.mark.parametrize("way", WAYS.values(), ids=WAYS)
 def test_none_of_the_stock_form_runs(loss, way):
@@ -222,6 +233,7 @@ def test_none_of_the_stock_form_runs(loss, way):
     assert_close(results, with_gradient(compute)(labels, x))
 
 
+@needs_library
 @every_loss
 def test_a_saved_loss_builds_no_one_hot_and_is_differentiated_after_loading(loss, tmp_path):
     labels, x = map(tf.constant, sample((2, 3, 4), ignore=-1))

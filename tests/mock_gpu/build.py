@@ -17,5 +17,5 @@ if __name__ == "__main__":
     shutil.copy("pyproject.toml", FOLDER)
     launch = builder.compile_loop("tests/mock_gpu/launch.cc")
     wrap = "-Wl,--wrap=_ZN10tensorflow16KernelDefBuilder10HostMemoryEPKc"
-    builder.build(package / f"_kernels.tf{tensorflow.minor}.so", None, [launch, wrap])
+    builder.build(package / tensorflow.library_name, None, [launch, wrap])
     builder.link([builder.compile_glue("tests/mock_gpu/device.cc")], FOLDER / "device.so")

@@ -11,9 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 from tensorflow.python.eager import context
-from tensorflow.python.framework import kernels
-
-from tf_onehot._runtime.tf_private import op_def
+from tensorflow.python.framework import kernels, op_def_registry
 
 
 class Placement(NamedTuple):
@@ -43,7 +41,7 @@ def _is_on_host(node, side, index):
     """Whether a node takes an "input_arg", or gives an "output_arg", in host memory."""
     if "GPU" not in node.device:
         return True
-    for argument in getattr(op_def(node.op), side):
+    for argument in getattr(op_def_registry.get(node.op), side):
         if argument.number_attr:
             index -= node.attr[argument.number_attr].i
         else:

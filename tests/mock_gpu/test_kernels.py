@@ -12,7 +12,7 @@ from tests import reference
 from tests.mock_gpu.support import launches, watching
 from tests.support import assert_same, counting, environment, python_command, run_python
 from tf_onehot import multi_hot, one_hot, one_hot_columns
-from tf_onehot._runtime import library
+from tf_onehot._runtime import gpus
 
 pytestmark = pytest.mark.gpu
 
@@ -44,7 +44,7 @@ every_form = pytest.mark.parametrize("form", [lambda f: f, tf.function], ids=["e
 
 def test_the_mock_is_in_place():
     assert [gpu.name[-5:] for gpu in tf.config.list_logical_devices("GPU")] == ["GPU:0", "GPU:1"]
-    assert library.cuda_architectures() == b"mock"
+    assert gpus.cuda_architectures() == b"mock"
 
 
 @every_form

@@ -7,13 +7,13 @@ import tensorflow as tf
 import tf_onehot
 from tests import soak
 from tests.support import assert_same, run_python
-from tf_onehot._runtime import library
+from tf_onehot._runtime import buffers
 
 IDS = np.arange(10_000) % 1000  # 40 MB at depth 1,000.
 
 PRELUDE = """
 import os, sys, numpy as np, tensorflow as tf, tf_onehot
-from tf_onehot._runtime.library import idle_bytes
+from tf_onehot._runtime.buffers import idle_bytes
 def encode(megabytes):
     with tf.device("CPU"):
         return tf_onehot.one_hot(np.arange(megabytes * 250) % 1000, 1000)
@@ -53,10 +53,10 @@ def test_a_buffer_is_reused_only_once_it_is_dropped():
 def test_release_memory_frees_idle_buffers_and_spares_live_ones():
     held = tf_onehot.one_hot(IDS, 1000)
     tf_onehot.multi_hot(IDS[:, None], 1000)
-    assert library.idle_bytes() >= 40e6
+    assert buffers.idle_bytes() >= 40e6
     before = soak.resident_mb()
     tf_onehot.release_memory()
-    assert library.idle_bytes() == 0
+    assert buffers.idle_bytes() == 0
     assert soak.resident_mb() < before - 30
     assert_same(held, tf.one_hot(IDS, 1000))
 
@@ -90,7 +90,7 @@ def test_a_bad_cap_is_refused(setting, monkeypatch):
     with pytest.raises(
         ValueError, match=f"TF_ONEHOT_CACHE_MB must be a whole number.* '{setting}'"
     ):
-        library._read_cache_mb()
+        buffers._read_cache_mb()
 
 
 def test_fork_and_exit_with_live_tensors():

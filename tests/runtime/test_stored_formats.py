@@ -13,7 +13,7 @@ import pytest
 import tensorflow as tf
 
 from tests.losses import support
-from tests.support import ROOT, assert_same, counting, run_python
+from tests.support import HAS_LIBRARY, ROOT, assert_same, counting, run_python
 
 FIXTURES = ROOT / "tests/fixtures"
 STORED = {
@@ -48,7 +48,7 @@ def test_saved_models(name):
     serve = tf.saved_model.load(FIXTURES / name).signatures["serving_default"]
     with tf.device("CPU"), counting() as ran:
         check(serve(**tf.nest.map_structure(tf.constant, arrays(STORED[name]["inputs"]))), name)
-    assert ran == STORED[name]["runs"]
+    assert ran == (STORED[name]["runs"] if HAS_LIBRARY else {})
 
 
 @pytest.mark.parametrize("name", [name for name in STORED if name.endswith(".keras")])

@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from tests.support import assert_same, executed_ops, run
 from tf_onehot._runtime.dispatch import Op
+from tf_onehot._runtime.signature import Signature
 
 MINUS = '"minus"\n'  # The marker's text must quote this.
 library = tf.load_op_library(sys.argv[1])
@@ -21,9 +22,16 @@ def gradient(upstream, result, x, scale, mode, **_):
     return {"x": toy_grad((x, upstream[0]), factor=factor) + upstream[1]}
 
 
-toy = Op("TfOnehot>Toy", stock, differentiable=["x"], gradient=gradient, library=library)
+ATTRS = "scale: float, mode: string, shifts: list(float), notes: list(string), size: shape"
+toy = Op(
+    Signature("TfOnehot>Toy", "x: float", ATTRS, outputs=2),
+    stock,
+    differentiable=["x"],
+    gradient=gradient,
+    library=library,
+)
 toy_grad = Op(
-    "TfOnehot>ToyGrad",
+    Signature("TfOnehot>ToyGrad", "x: float, upstream: float", "factor: float"),
     lambda x, upstream, factor: x * upstream / (1 / factor),
     differentiable=["x", "upstream"],
     library=library,

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import tensorflow as tf
 
-from tests.support import ROOT, assert_same, counting, environment, shell
+from tests.support import ROOT, assert_same, counting, environment, needs_library, shell
 from tf_onehot import to_indices
 from tf_onehot.layers import OneHotChars, OneHotTable
 
@@ -63,6 +63,7 @@ def test_bytes_that_are_not_utf_8_survive_a_keras_file(tmp_path):
     assert_same(result, np.float32([[0, 1], [1, 0]]))
 
 
+@needs_library
 def test_a_dense_after_it_is_fused_and_learns():
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(
@@ -164,6 +165,7 @@ def test_the_converters_take_columns_of_text(runtime, tmp_path):
     assert_same(np.load(tmp_path / f"table.{runtime}.npz")["output_0"], expected)
 
 
+@needs_library
 def test_an_export_takes_any_column_names_and_runs_our_kernel(tmp_path):
     model, table = make_model()
     model.export(tmp_path, verbose=False)

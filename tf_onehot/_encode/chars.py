@@ -13,6 +13,7 @@ from .._args.checks import insist, require_countable
 from .._args.inputs import flat_values, with_flat_values
 from .._runtime.constants import constant
 from .._runtime.dispatch import Op, name_scope
+from .._runtime.signature import Signature
 from .._runtime.tf_private import skip_autograph
 from .._stock.classes import count_to, flatten, join, take
 from .._stock.strict import coordinates, first_bad_id
@@ -65,7 +66,7 @@ def _stock(strings: tf.Tensor, table: tf.Tensor, length: int) -> tf.Tensor:
     return result
 
 
-_CHARS = Op("TfOnehot>OneHotChars", _stock)
+_CHARS = Op(Signature("TfOnehot>OneHotChars", "strings: string, table: T", "length: int"), _stock)
 
 
 def _check_letters(

@@ -12,6 +12,7 @@ from .._args.checks import Checks, require, require_countable
 from .._args.inputs import as_dense_or_ragged_ids, flat_values, with_flat_values
 from .._runtime.constants import constant
 from .._runtime.dispatch import Op, name_scope
+from .._runtime.signature import Signature
 from .._runtime.tf_private import skip_autograph
 from .._stock.bags import Bags
 from .._stock.classes import NO_CLASS, classes_of, flatten, shape_of, wide_classes
@@ -62,7 +63,12 @@ def _stock(ids: tf.Tensor, depths: Sequence[int], ignore_index: int, T: tf.DType
     return result
 
 
-_COLUMNS = Op("TfOnehot>OneHotColumns", _stock)
+_COLUMNS = Op(
+    Signature(
+        "TfOnehot>OneHotColumns", "indices: TI", "depths: list(int), ignore_index: int, T: type"
+    ),
+    _stock,
+)
 
 
 def _sparse(

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import tensorflow as tf
 
 from .._runtime.dispatch import Op
+from .._runtime.signature import Signature
 from .._stock.bags import cell_of_each_id
 from .._stock.classes import ascending, flatten, shape_of, wide_classes
 
@@ -29,4 +30,12 @@ def _stock(
     return [tf.stack([cells // width, cells % width], axis=1), tf.gather(counts, order), entries]
 
 
-count_bags = Op("TfOnehot>CountBags", _stock)
+count_bags = Op(
+    Signature(
+        "TfOnehot>CountBags",
+        "indices: TI, depth: int32, row_splits: num_splits * int64",
+        "ignore_index: int, with_entries: bool",
+        outputs=3,
+    ),
+    _stock,
+)

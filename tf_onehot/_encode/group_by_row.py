@@ -5,6 +5,7 @@ import tensorflow as tf
 from .._args.checks import Checks
 from .._runtime.constants import constant
 from .._runtime.dispatch import Op
+from .._runtime.signature import Signature
 from .._stock.classes import ascending, join, shape_of, take
 from .._stock.sparse import with_shape
 
@@ -29,7 +30,15 @@ def _stock(
     return [tf.cast(tf.gather(wide, order), ids.dtype), splits, order, inside]
 
 
-_GROUP_BY_ROW = Op("TfOnehot>GroupByRow", _stock)
+_GROUP_BY_ROW = Op(
+    Signature(
+        "TfOnehot>GroupByRow",
+        "coordinates: int64, dense_shape: int64, indices: TI",
+        "compact: bool, row_bytes: int",
+        outputs=4,
+    ),
+    _stock,
+)
 
 
 class SparseRows:

@@ -11,6 +11,7 @@ from .._args.checks import Checks, require_countable
 from .._args.inputs import AnyTensor, as_reals, flat_values
 from .._runtime.constants import constant
 from .._runtime.dispatch import Op, name_scope
+from .._runtime.signature import Signature
 from .._runtime.tf_private import is_compiling, skip_autograph
 from .._stock.bags import Bags, cell_of_each_id
 from .._stock.classes import below, classes_of, flatten, shape_of, take, wide_classes
@@ -106,7 +107,16 @@ def _gradient(
     return {"weights": [tf.reshape(kept, tf.shape(classes))]}
 
 
-_MULTI_HOT = Op("TfOnehot>MultiHot", _stock, differentiable=["weights"], gradient=_gradient)
+_MULTI_HOT = Op(
+    Signature(
+        "TfOnehot>MultiHot",
+        "indices: TI, depth: int32, row_splits: num_splits * int64, weights: *TW",
+        "counts: bool, ignore_index: int, T: type",
+    ),
+    _stock,
+    differentiable=["weights"],
+    gradient=_gradient,
+)
 
 
 def _sparse(

@@ -11,6 +11,7 @@ from .._args.categories import refuse_lost_categories
 from .._args.checks import MAX_RANK, Checks, require_countable
 from .._args.inputs import REALS, as_dense_or_ragged_ids, as_reals, flat_values, with_flat_values
 from .._runtime.dispatch import Op, name_scope
+from .._runtime.signature import Signature
 from .._runtime.tf_private import EagerTensor, eager_device, skip_autograph, try_op
 from .._stock.classes import classes_of, flatten, shape_of, wide_classes
 from .._stock.hot import encode
@@ -42,7 +43,14 @@ def _stock(
     return result
 
 
-_ONE_HOT = Op("TfOnehot>OneHot", _stock)
+_ONE_HOT = Op(
+    Signature(
+        "TfOnehot>OneHot",
+        "indices: TI, depth: int32, on_value: T, off_value: T",
+        "axis: int, ignore_index: int",
+    ),
+    _stock,
+)
 
 
 def _sparse(

@@ -7,17 +7,9 @@ import numpy as np
 import tensorflow as tf
 
 from .._args.arguments import MAX_DEPTH, as_int, as_static_depth
-from .._args.checks import Checks, all_equal
-from .._args.inputs import EXACT_BELOW, as_reals, is_symbolic
-from .._runtime.constants import constant
+from .._args.inputs import as_reals, is_symbolic
 
 ClassWeight = list[float] | dict[int, float]
-
-_SHAPE_RULE = "`y_true` must have the shape of `y_pred`, with no class axis or a 1 there:"
-BINARY_REMEDY = (
-    "(one sigmoid channel is not two classes: give the model two channels, or use Keras's "
-    "`BinaryCrossentropy` or `Dice`)"
-)
 
 
 def as_dense(value: Any, name: str) -> tf.Tensor:
@@ -48,39 +40,6 @@ def as_predictions(y_pred: Any, axis: int, dtype: tf.DType | None = None) -> tf.
     # Python floats are float32 to TensorFlow; arrays and tensors keep their type.
     keeps_type = predictions.dtype.is_floating and not isinstance(y_pred, list | tuple)
     return tf.cast(predictions, dtype or (predictions.dtype if keeps_type else tf.float32))
-
-
-def as_labels(y_true: Any, predictions: tf.Tensor, axis: int, checks: Checks) -> tf.Tensor:
-    """Ids, in the shape of the predictions less their class axis."""
-    labels, shape = as_dense(y_true, "y_true"), predictions.shape
-    wanted = tf.TensorShape(None)
-    if shape.rank is not None:
-        before, after = shape[:axis], shape[axis:][1:]
-        wanted = before + after
-        if not any(map(labels.shape.is_compatible_with, (wanted, before.concatenate(1) + after))):
-            raise ValueError(
-                f"{_SHAPE_RULE} {wanted}, got {labels.shape}. It holds ids, not one-hot rows "
-                f"{BINARY_REMEDY}."
-            )
-        # Keras casts the labels of a loss that is a function, and float labels in `fit`.
-        if labels.dtype == tf.float32 and (shape[axis] or 0) > EXACT_BELOW["float32"]:
-            raise ValueError(
-                f"`y_true` must be exact ids for {shape[axis]} classes, got float32: give "
-                "integer labels, and give `compile` a loss that is a class"
-            )
-    if shape.is_fully_defined() and labels.shape.is_fully_defined():
-        return labels if labels.shape == wanted else tf.squeeze(labels, axis)
-
-    sizes, given = tf.shape(predictions, tf.int64), tf.shape(labels, tf.int64)
-    before, after = sizes[:axis], sizes[axis:][1:]
-    without = tf.concat([before, after], 0)
-    with_one = tf.concat([before, constant([1], tf.int64), after], 0)
-    ok = all_equal(given, without) | all_equal(given, with_one)
-    labels = checks.require(ok, lambda: [_SHAPE_RULE, without, "got", given], labels)
-    labels = tf.reshape(labels, tf.cast(without, tf.int32))
-    if wanted.rank is not None and not labels.shape.is_subtype_of(wanted):
-        labels.set_shape(wanted)
-    return labels
 
 
 def as_smoothing(value: Any) -> float:
@@ -114,29 +73,3 @@ def as_class_weight(value: Any, ignore_class: int | None) -> ClassWeight | None:
         return plain
     pairs = zip((_as_class(key) for key, _ in value.items()), plain, strict=True)
     return {as_static_depth(k, "class_weight key"): w for k, w in pairs if k != ignore_class}
-
-
-def weights_for(
-    class_weight: ClassWeight | None, labels: tf.Tensor, classes: tf.Tensor, checks: Checks
-) -> Any:
-    """The first so many classes' weights, and `labels` after a check that those classes exist."""
-    if class_weight is None or class_weight == {}:
-        return np.ones(0), labels
-    is_list = isinstance(class_weight, list)
-    count = len(class_weight) if is_list else int(max(class_weight)) + 1
-    rule = "`class_weight` must " + (
-        f"have a weight for each class of `y_pred`, got weights for {count} of"
-        if is_list
-        else f"name only classes of `y_pred`, got {count - 1}, which is not below"
-    )
-    known = tf.get_static_value(classes)
-    if known is None:
-        fits = tf.equal(count, classes) if is_list else count <= classes
-        labels = checks.require(fits, lambda: [rule, classes], labels)
-    elif count > known or (is_list and count < known):
-        raise ValueError(f"{rule} {known}")
-    if isinstance(class_weight, list):
-        return np.array(class_weight), labels
-    weights = np.ones(count)
-    weights[list(class_weight)] = list(class_weight.values())
-    return weights, labels

@@ -8,7 +8,7 @@ import tensorflow as tf
 from .._runtime.constants import constant
 from .._runtime.dispatch import Op
 from .._stock.classes import count_to, flatten, take
-from .positions import Positions, add_at, sum_type
+from .positions import Positions, add_at, labelled, sum_type
 
 # A segment's terms are added one by one, which in float32 is 0.5% out after 250,000.
 _PIECE = 1024
@@ -69,8 +69,12 @@ def _gradient(
     return {"predictions": _GRADIENT((*inputs, upstream), axis=axis, ignored=ignored)}
 
 
-_SUMS = Op("TfOnehot>ClassSums", _stock, differentiable=["predictions"], gradient=_gradient)
-_GRADIENT = Op("TfOnehot>ClassSumsGradient", _stock_gradient, differentiable=["upstream"])
+_SUMS = Op(
+    labelled("TfOnehot>ClassSums"), _stock, differentiable=["predictions"], gradient=_gradient
+)
+_GRADIENT = Op(
+    labelled("TfOnehot>ClassSumsGradient", "upstream"), _stock_gradient, differentiable=["upstream"]
+)
 
 
 def class_sums(

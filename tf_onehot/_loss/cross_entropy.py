@@ -9,7 +9,7 @@ import tensorflow as tf
 from .._runtime.constants import constant
 from .._runtime.dispatch import Op
 from .._stock.classes import flatten, join, take
-from .positions import Positions, add_at, sum_type
+from .positions import Positions, add_at, labelled, sum_type
 
 
 def weights_of(classes: tf.Tensor, class_weights: tf.Tensor) -> tf.Tensor:
@@ -84,9 +84,18 @@ def _gradient(
     return {"predictions": _GRADIENT((*inputs, upstream[0], *results[1:]), **attrs)}
 
 
-_LOSS = Op("TfOnehot>CrossEntropy", _stock, differentiable=["predictions"], gradient=_gradient)
+_LOSS = Op(
+    labelled("TfOnehot>CrossEntropy", "class_weights", "smoothing", outputs=3),
+    _stock,
+    differentiable=["predictions"],
+    gradient=_gradient,
+)
 _GRADIENT = Op(
-    "TfOnehot>CrossEntropyGradient", _stock_gradient, differentiable=["predictions", "upstream"]
+    labelled(
+        "TfOnehot>CrossEntropyGradient", "class_weights", "smoothing", "upstream", "peaks", "totals"
+    ),
+    _stock_gradient,
+    differentiable=["predictions", "upstream"],
 )
 
 

@@ -5,12 +5,12 @@ from typing import Any
 
 import tensorflow as tf
 
-from .._args.checks import Checks
 from .._runtime.constants import constant
 from .._runtime.dispatch import Op
 from .._stock.classes import flatten
 from .activations import EPSILONS
-from .positions import Positions, sum_type
+from .labels import Labels
+from .positions import Positions, labelled, sum_type
 
 # A few roundings in float32, as of a mean of probabilities. Half types get two of their own.
 _SLACK = 1e-5
@@ -27,7 +27,7 @@ def _stock(
     return tf.stack([tf.minimum(low, constant(0, S)), tf.maximum(high, constant(1, S))])
 
 
-_EXTREMES = Op("TfOnehot>Extremes", _stock)
+_EXTREMES = Op(labelled("TfOnehot>Extremes"), _stock)
 
 
 def extremes(
@@ -39,24 +39,19 @@ def extremes(
 
 
 def check_probabilities(
-    predictions: tf.Tensor,
-    labels: tf.Tensor,
-    axis: int,
-    ignored: Sequence[int],
-    weights: Sequence[tf.Tensor],
-    checks: Checks,
+    predictions: tf.Tensor, ids: tf.Tensor, labels: Labels, weights: Sequence[tf.Tensor]
 ) -> tf.Tensor:
-    """Returns `labels`, checked where they are not ignored and none of the `weights` is 0."""
-    counts = labels
+    """Returns the labels' `ids`, checked where they are not ignored and none of `weights` is 0."""
+    counts, ignored = ids, labels.ignored
     if weights:
-        counts, ignored = Positions(labels, tf.shape(predictions)[axis], ignored).kept, [0]
+        counts, ignored = labels.positions.kept, [0]
         for each in weights:
             counts &= tf.cast(each, tf.bool)
-    low, high = tf.unstack(extremes(predictions, counts, axis, ignored), 2)
+    low, high = tf.unstack(extremes(predictions, counts, labels.axis, ignored), 2)
     slack = max(_SLACK, 2 * EPSILONS[predictions.dtype])
     is_low, is_high = low < -slack, high - 1 > slack
 
     def message() -> list[Any]:
         return [_RULE, tf.where(is_low, low, high), _REMEDY]
 
-    return checks.require(~(is_low | is_high), message, labels)
+    return labels.checks.require(~(is_low | is_high), message, ids)

@@ -1,4 +1,4 @@
-"""What the stock forms of both losses need to know about each position's label."""
+"""What the losses' ops share, chiefly what their stock forms know of each position's label."""
 
 import functools
 from collections.abc import Sequence
@@ -7,7 +7,15 @@ import tensorflow as tf
 
 from .._args.checks import nan_where
 from .._runtime.constants import constant
+from .._runtime.signature import Signature
 from .._stock.classes import below, count_to, flatten, shape_of, widen
+
+
+def labelled(name: str, *reals: str, outputs: int = 1) -> Signature:
+    """That of an op on predictions and labels, and then on inputs of the `sum_type`."""
+    inputs = ", ".join(["predictions: T", "labels: TI", *(f"{each}: S" for each in reals)])
+    attrs = "axis: int, ignored: list(int)" + ("" if reals else ", S: type")
+    return Signature(name, inputs, attrs, outputs)
 
 
 def sum_type(dtype: tf.DType) -> tf.DType:

@@ -5,6 +5,7 @@ from typing import Any
 import tensorflow as tf
 
 from .._args.checks import require
+from .._args.inputs import mask_of
 from .arguments import as_dense
 
 
@@ -54,3 +55,9 @@ def spread(value: Any, like: tf.Tensor, axis: int = -1, name: str = "sample_weig
     result = tf.broadcast_to(weights, wanted)
     result.set_shape(like.shape)
     return result
+
+
+def shares_of(y_pred: Any, sample_weight: Any, like: tf.Tensor, axis: int) -> dict[str, tf.Tensor]:
+    """Whichever there are of the predictions' "mask" and the "sample_weight", spread."""
+    named = {"mask": mask_of(y_pred), "sample_weight": sample_weight}
+    return {name: spread(x, like, axis, name) for name, x in named.items() if x is not None}

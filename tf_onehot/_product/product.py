@@ -12,6 +12,7 @@ from .._args.arguments import ignored_class
 from .._encode.columns import cells_of
 from .._runtime.constants import constant
 from .._runtime.dispatch import Op
+from .._runtime.signature import Signature
 from .._stock.classes import flatten, join, take
 
 
@@ -78,9 +79,21 @@ def _second_gradient(
     return {"upstream": _PRODUCT((given, inputs), steps=steps, shape=upstream.shape)}
 
 
-_PRODUCT = Op("TfOnehot>Product", _stock, differentiable=["matrix"], gradient=_gradient)
+_ENCODING = "steps: list(string), shape: shape"
+# Only the pass calls this one.
+Signature("TfOnehot>EncodedShape", "inputs: *TI", f"{_ENCODING}, out_type: type, size: bool")
+_PRODUCT = Op(
+    Signature("TfOnehot>Product", "matrix: T, inputs: *TI", f"{_ENCODING}, batches: string"),
+    _stock,
+    differentiable=["matrix"],
+    gradient=_gradient,
+)
 _GRADIENT = Op(
-    "TfOnehot>ProductGradient",
+    Signature(
+        "TfOnehot>ProductGradient",
+        "upstream: T, inputs: *TI",
+        f"{_ENCODING}, batches: string, sum: bool",
+    ),
     _stock_gradient,
     differentiable=["upstream"],
     gradient=_second_gradient,

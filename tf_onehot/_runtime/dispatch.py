@@ -12,7 +12,7 @@ import tensorflow as tf
 from .gpus import gpus_are_usable, warn_if_built_without_cuda
 from .library import ops
 from .marker import mark, without_gradient
-from .signature import Signature, wrapper_name
+from .signature import Signature
 from .tf_private import eager_device, kernel_devices, local_task, set_gradient, stop_recording
 
 _NO_SCOPE = contextlib.nullcontext()
@@ -41,28 +41,30 @@ class Op:
     applied to the stock form's outputs alone: where our kernel runs, so do assertions.
 
     Args:
-        name: The registered name.
+        signature: As the library registers it.
         stock: Takes the inputs and attrs of a call, and gives the same result.
         differentiable: The names of the inputs that have a gradient.
         gradient: Takes the upstream gradient, the result, then the inputs and attrs. It gives
             a gradient for each of `differentiable`, by name, and may call any `Op` for that.
             Without it, the stock form is differentiated, and therefore runs too.
-        library: Holds the generated wrapper.
+        library: Holds the generated wrapper. Without one, the stock form always runs.
     """
 
     def __init__(
         self,
-        name: str,
+        signature: Signature,
         stock: Callable[..., Any],
         *,
         differentiable: Sequence[str] = (),
         gradient: Callable[..., Mapping[str, Any]] | None = None,
-        library: ModuleType = ops,
+        library: ModuleType | None = ops,
     ) -> None:
-        self.name, self._stock, self._gradient = name, stock, gradient
-        self._custom = getattr(library, wrapper_name(name))
-        self._signature, self._devices = Signature(name), kernel_devices(name)
-        self._differentiable = [each in differentiable for each in self._signature.inputs]
+        self.name = name = signature.name
+        self._signature, self._stock, self._gradient = signature, stock, gradient
+        self._custom: Any = library and getattr(library, signature.wrapper_name)
+        self._devices = kernel_devices(name) if library else set()
+        self._inputs = [each.name for each in signature.inputs]
+        self._differentiable = [each in differentiable for each in self._inputs]
         if differentiable:
             tf.RegisterGradient(name)(self._differentiate_node)
         else:
@@ -70,7 +72,7 @@ class Op:
 
     def runs_eagerly(self, device: str, ids_device: str) -> bool:
         is_dtensor = "CUSTOM" in device + ids_device  # Which can shard only stock ops.
-        return not is_dtensor and _kernel_device(device) in self._devices
+        return bool(self._devices) and not is_dtensor and _kernel_device(device) in self._devices
 
     def __call__(
         self,
@@ -80,8 +82,9 @@ class Op:
         **attrs: Any,
     ) -> Any:
         if (device := eager_device()) is not None:
-            form = self._custom if self.runs_eagerly(device, inputs[0].device) else self._stock
-            return form(*inputs, **attrs)
+            if self.runs_eagerly(device, inputs[0].device):
+                return self._custom(*inputs, **attrs)
+            return self._run_stock_eagerly(inputs, attrs)
         warn_if_built_without_cuda()
         results = list(map(spoil, tf.nest.flatten(self._stock(*inputs, **attrs))))
         call = self._signature.describe(inputs, attrs)
@@ -97,12 +100,24 @@ class Op:
         ]
         with stop_recording():
             marked = mark(results, call, tf.nest.flatten(inputs), name)
+        return self._with_gradient(marked, inputs, attrs)
 
+    def _run_stock_eagerly(self, inputs: Sequence[Any], attrs: Mapping[str, Any]) -> Any:
+        """With the op's gradient, since the stock form's own may be sparse."""
+        if self._gradient is None or not self._sources(inputs):
+            return self._stock(*inputs, **attrs)
+        with stop_recording():
+            results = tf.nest.flatten(self._stock(*inputs, **attrs))
+        return self._with_gradient(results, inputs, attrs)
+
+    def _with_gradient(
+        self, results: Sequence[tf.Tensor], inputs: Sequence[Any], attrs: Mapping[str, Any]
+    ) -> Any:
         def backward(flat: Sequence[tf.Tensor], *upstream: tf.Tensor | None) -> list[Any]:
-            return self._backward(upstream, marked, tf.nest.pack_sequence_as(inputs, flat), attrs)
+            return self._backward(upstream, results, tf.nest.pack_sequence_as(inputs, flat), attrs)
 
-        set_gradient(marked, tf.nest.flatten(inputs), backward)
-        return self._pack(marked)
+        set_gradient(results, tf.nest.flatten(inputs), backward)
+        return self._pack(results)
 
     def _pack(self, outputs: Sequence[Any]) -> Any:
         return outputs[0] if self._signature.outputs == 1 else list(outputs)
@@ -132,18 +147,18 @@ class Op:
         return tf.nest.flatten(
             [
                 gradients.get(name, tf.nest.map_structure(lambda _: None, given))
-                for name, given in zip(self._signature.inputs, inputs, strict=True)
+                for name, given in zip(self._inputs, inputs, strict=True)
             ]
         )
 
     def _through_stock_form(self, upstream: Any, _: Any, *inputs: Any, **attrs: Any) -> Any:
-        named = zip(self._signature.inputs, inputs, strict=True)
+        named = zip(self._inputs, inputs, strict=True)
         sources = dict(itertools.compress(named, self._differentiable))
         # Fresh tensors, so that one given twice is not counted twice for each.
         sources = tf.nest.map_structure(tf.identity, sources)
         with tf.GradientTape() as tape:
             tape.watch(sources)
-            result = self._stock(*map(sources.get, self._signature.inputs, inputs), **attrs)
+            result = self._stock(*map(sources.get, self._inputs, inputs), **attrs)
         return tape.gradient(tf.nest.flatten(result), sources, tf.nest.flatten(upstream))
 
 

@@ -1,5 +1,6 @@
 """Whether our kernels can launch on the visible GPUs, and one warning if not."""
 
+import ctypes
 import functools
 import warnings
 
@@ -8,11 +9,15 @@ import tensorflow as tf
 from . import library
 from .loader import rebuild_command
 
+cuda_architectures = library.function("CudaArchitectures", ctypes.c_char_p, otherwise=b"")
+# Why our kernels cannot launch on the GPU of that ordinal, or None if they can.
+cuda_problem = library.function("CudaProbe", ctypes.c_char_p, ctypes.c_int, otherwise=b"no library")
+
 
 def gpu_problems() -> dict[str, bytes | None]:
     """For each visible GPU, why our kernels cannot launch on it, or None."""
     return {
-        gpu.name: library.cuda_problem(int(gpu.name.rpartition(":")[2]))
+        gpu.name: cuda_problem(int(gpu.name.rpartition(":")[2]))
         for gpu in tf.config.get_visible_devices("GPU")
     }
 
@@ -29,7 +34,7 @@ def _warn(cause: str, cure: str) -> None:
 @functools.cache
 def warn_if_built_without_cuda() -> None:
     """Repeats the build's own notice, which pip hides. Touches no GPU."""
-    if not library.cuda_architectures() and tf.config.get_visible_devices("GPU"):
+    if library.ops and not cuda_architectures() and tf.config.get_visible_devices("GPU"):
         _warn("it was built without CUDA", "put nvcc 12 or 13 on PATH and run")
 
 
@@ -37,6 +42,6 @@ def warn_if_built_without_cuda() -> None:
 def gpus_are_usable() -> bool:
     warn_if_built_without_cuda()
     problem = next(filter(None, gpu_problems().values()), None)
-    if problem and library.cuda_architectures():
+    if problem and cuda_architectures():
         _warn(problem.decode(), "update the driver, or put an nvcc that suits it on PATH and run")
     return problem is None

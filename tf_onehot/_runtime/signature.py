@@ -1,40 +1,69 @@
-"""What an op's registered definition says about calling it."""
+"""How each op is called. Markers need that even where no library has registered the op."""
 
 import itertools
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from .tf_private import attr_value, op_def
+from .tf_private import attr_value
+
+# By the op's name. A test holds them to the library's definitions.
+declared: dict[str, "Signature"] = {}
 
 
-def wrapper_name(op: str) -> str:
-    """What TensorFlow calls the generated function: tf_onehot_one_hot for TfOnehot>OneHot."""
-    return re.sub(r"(?<=.)>?([A-Z])", r"_\1", op).lower()
+class Input(NamedTuple):
+    """As in an `OpDef`: the attrs that it decides, each a name or empty."""
+
+    name: str
+    type_attr: str = ""
+    number_attr: str = ""
+    type_list_attr: str = ""
+
+
+def _pairs(text: str) -> list[list[str]]:
+    return [pair.split(": ") for pair in text.split(", ") if pair]
+
+
+def _read_input(name: str, kind: str) -> Input:
+    if kind.startswith("*"):
+        return Input(name, type_list_attr=kind[1:])
+    number, _, dtype = kind.rpartition(" * ")
+    return Input(name, dtype if dtype[0].isupper() else "", number)
 
 
 class Signature:
     """An op's arguments and attrs.
 
-    Inputs come in the definition's order, each a tensor or, for a list argument, a list.
+    A call gives its inputs in order, each a tensor or, for a list argument, a list.
 
-    Attributes:
-        inputs: The inputs' names.
-        outputs: How many outputs there are. None of them is a list.
+    Args:
+        name: The registered name.
+        inputs: As `REGISTER_OP` has them, joined by commas: "ids: T, splits: N * int64". The
+            name of a type attr begins with a capital, and that of a list of types follows a "*".
+        attrs: Likewise, those that the inputs do not decide, without limits or defaults.
+        outputs: How many there are. None of them is a list.
     """
 
-    def __init__(self, op: str) -> None:
-        self._def = op_def(op)
-        self.inputs = [argument.name for argument in self._def.input_arg]
-        self.outputs = len(self._def.output_arg)
-        self._types = {attr.name: attr.type for attr in self._def.attr}
+    def __init__(self, name: str, inputs: str, attrs: str = "", outputs: int = 1) -> None:
+        self.name, self.outputs = name, outputs
+        self.inputs = [_read_input(*pair) for pair in _pairs(inputs)]
+        self._given = dict(_pairs(attrs))
+        self.attr_types = dict(self._given)
+        for each in self.inputs:
+            decided = zip(each[1:], ("type", "int", "list(type)"), strict=True)
+            self.attr_types |= {attr: kind for attr, kind in decided if attr}
+        declared[name] = self
 
-    def implied_attrs(self, inputs: Sequence[Any]) -> dict[str, Any]:
-        """The types and lengths that the inputs decide."""
+    @property
+    def wrapper_name(self) -> str:
+        """What TensorFlow calls the generated function: tf_onehot_one_hot for TfOnehot>OneHot."""
+        return re.sub(r"(?<=.)>?([A-Z])", r"_\1", self.name).lower()
+
+    def _implied_attrs(self, inputs: Sequence[Any]) -> dict[str, Any]:
         attrs: dict[str, Any] = {}
-        for argument, given in zip(self._def.input_arg, inputs, strict=True):
+        for argument, given in zip(self.inputs, inputs, strict=True):
             dtypes = [x.dtype for x in tf.nest.flatten(given)]
             if argument.number_attr:
                 attrs[argument.number_attr] = len(dtypes)
@@ -48,22 +77,21 @@ class Signature:
         self, inputs: Sequence[Any], attrs: Mapping[str, Any]
     ) -> tf.compat.v1.NameAttrList:
         """A call, as a marker holds it."""
-        every = {**attrs, **self.implied_attrs(inputs)}
-        values = {name: attr_value(value, self._types[name], name) for name, value in every.items()}
-        return tf.compat.v1.NameAttrList(name=self._def.name, attr=values)
+        every = {**attrs, **self._implied_attrs(inputs)}
+        values = {name: attr_value(x, self.attr_types[name], name) for name, x in every.items()}
+        return tf.compat.v1.NameAttrList(name=self.name, attr=values)
 
     def arguments_of(self, op: tf.Operation) -> tuple[list[Any], dict[str, Any]]:
         """The inputs and attrs with which a node of this op was called."""
         flat, inputs = iter(op.inputs), []
-        for argument in self._def.input_arg:
+        for argument in self.inputs:
             if argument.number_attr:
                 inputs.append(list(itertools.islice(flat, op.get_attr(argument.number_attr))))
             elif argument.type_list_attr:
                 inputs.append([next(flat) for _ in op.get_attr(argument.type_list_attr)])
             else:
                 inputs.append(next(flat))
-        given = self._types.keys() - self.implied_attrs(inputs).keys()
-        return inputs, {name: tf.nest.map_structure(_as_text, op.get_attr(name)) for name in given}
+        return inputs, {x: tf.nest.map_structure(_as_text, op.get_attr(x)) for x in self._given}
 
 
 def _as_text(value: Any) -> Any:

@@ -7,13 +7,12 @@ from typing import Any, TypeVar
 import tensorflow as tf
 from tensorflow.python import pywrap_tfe
 from tensorflow.python.eager import context, core, record
-from tensorflow.python.framework import kernels, op_def_library, op_def_registry, ops, tensor_util
+from tensorflow.python.framework import kernels, op_def_library, ops, tensor_util
 from tensorflow.python.ops import control_flow_util
 from tensorflow.python.util import _pywrap_util_port
 
 EagerTensor = ops.EagerTensor
 attr_value = op_def_library.value_to_attr_value
-op_def = op_def_registry.get
 evaluate_constant = tensor_util.try_evaluate_constant
 stop_recording = record.stop_recording
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -29,26 +28,23 @@ def set_gradient(
     """Gives a node's first `outputs` a gradient for its last `inputs`, and none for the others.
 
     Tapes and `tf.gradients` both use it. Unlike `tf.custom_gradient`, it is not saved.
+    Eager outputs have no node, and only tapes.
 
     `backward` takes those inputs, then each upstream gradient. It must use no other tensor: in
     a branch or a loop, the node's own inputs stand for those that were captured from outside.
     """
-    node = outputs[0].op
-    skipped = len(node.inputs) - len(inputs)
-    own = functools.partial(backward, list(node.inputs[skipped:]))
-    node._gradient_function = lambda _, *upstream: [None] * skipped + own(*upstream)
+    own = functools.partial(backward, inputs)
+    if tf.is_symbolic_tensor(outputs[0]):
+        node = outputs[0].op
+        skipped = len(node.inputs) - len(inputs)
+        own = functools.partial(backward, list(node.inputs[skipped:]))
+        node._gradient_function = lambda _, *upstream: [None] * skipped + own(*upstream)
     record.record_operation("Marker", list(outputs), list(inputs), own)
 
 
 def kernel_devices(op: str) -> set[str]:
     """The types of device for which an op has a kernel."""
     return {each.device_type for each in kernels.get_registered_kernels_for_op(op).kernel}
-
-
-def registered_ops(prefix: str) -> list[str]:
-    """The ops that have a kernel, and whose names begin so."""
-    names = {each.op for each in kernels.get_all_registered_kernels().kernel}
-    return sorted(name for name in names if name.startswith(prefix))
 
 
 def eager_device() -> str | None:

@@ -9,6 +9,7 @@ from .._args.checks import Check, require
 from .._args.inputs import AnyTensor, flat_values, with_flat_values
 from .._runtime.constants import constant
 from .._runtime.dispatch import Op
+from .._runtime.signature import Signature
 from .classes import flatten, join, shape_of, take, widen
 
 
@@ -28,7 +29,9 @@ def _stock(ids: tf.Tensor, depths: tf.Tensor, allowed: Sequence[int]) -> tf.Tens
 
 
 # On a GPU the stock form runs, so that only its verdict is copied to the host.
-_FIRST_BAD_ID = Op("TfOnehot>FirstBadId", _stock)
+_FIRST_BAD_ID = Op(
+    Signature("TfOnehot>FirstBadId", "indices: TI, depths: int32", "allowed: list(int)"), _stock
+)
 
 
 def allowed_ids(ignore_index: int | None, dtype: tf.DType) -> list[int]:

@@ -4,6 +4,7 @@ import tensorflow as tf
 
 from .._runtime.constants import constant
 from .._runtime.dispatch import Op
+from .._runtime.signature import Signature
 from .._stock.classes import take
 
 UNSEEN = -1
@@ -18,7 +19,7 @@ def _stock(keys: tf.Tensor, known: tf.Tensor, ids: tf.Tensor) -> tf.Tensor:
     return tf.where(tf.equal(take(known, low), keys), take(ids, low), constant(UNSEEN, tf.int64))
 
 
-_LOOK_UP = Op("TfOnehot>LookUp", _stock)
+_LOOK_UP = Op(Signature("TfOnehot>LookUp", "keys: int64, known: int64, ids: int64"), _stock)
 
 
 def look_up(keys: tf.Tensor, known: tf.Tensor, ids: tf.Tensor) -> tf.Tensor:

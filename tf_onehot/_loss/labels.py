@@ -1,0 +1,129 @@
+"""A call's labels, read once for all that needs them."""
+
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from .._args.checks import Checks, all_equal
+from .._args.inputs import EXACT_BELOW
+from .._runtime.constants import constant
+from .._stock.classes import widen
+from .._stock.strict import allowed_ids, check_range
+from .arguments import ClassWeight, as_dense
+from .cross_entropy import weights_of
+from .positions import Positions
+from .sample_weights import spread
+
+# Stands for a masked position's label, if there is no `ignore_class` to do so.
+_MASKED = 2**62
+_SHAPE_RULE = "`y_true` must have the shape of `y_pred`, with no class axis or a 1 there:"
+_BINARY_REMEDY = (
+    "(one sigmoid channel is not two classes: give the model two channels, or use Keras's "
+    "`BinaryCrossentropy` or `Dice`)"
+)
+
+
+def _shaped(y_true: Any, predictions: tf.Tensor, axis: int, checks: Checks) -> tf.Tensor:
+    """Ids, in the shape of the predictions less their class axis."""
+    labels, shape = as_dense(y_true, "y_true"), predictions.shape
+    wanted = tf.TensorShape(None)
+    if shape.rank is not None:
+        before, after = shape[:axis], shape[axis:][1:]
+        wanted = before + after
+        if not any(map(labels.shape.is_compatible_with, (wanted, before.concatenate(1) + after))):
+            raise ValueError(
+                f"{_SHAPE_RULE} {wanted}, got {labels.shape}. It holds ids, not one-hot rows "
+                f"{_BINARY_REMEDY}."
+            )
+        # Keras casts the labels of a loss that is a function, and float labels in `fit`.
+        if labels.dtype == tf.float32 and (shape[axis] or 0) > EXACT_BELOW["float32"]:
+            raise ValueError(
+                f"`y_true` must be exact ids for {shape[axis]} classes, got float32: give "
+                "integer labels, and give `compile` a loss that is a class"
+            )
+    if shape.is_fully_defined() and labels.shape.is_fully_defined():
+        return labels if labels.shape == wanted else tf.squeeze(labels, axis)
+
+    sizes, given = tf.shape(predictions, tf.int64), tf.shape(labels, tf.int64)
+    before, after = sizes[:axis], sizes[axis:][1:]
+    without = tf.concat([before, after], 0)
+    with_one = tf.concat([before, constant([1], tf.int64), after], 0)
+    ok = all_equal(given, without) | all_equal(given, with_one)
+    labels = checks.require(ok, lambda: [_SHAPE_RULE, without, "got", given], labels)
+    labels = tf.reshape(labels, tf.cast(without, tf.int32))
+    if wanted.rank is not None and not labels.shape.is_subtype_of(wanted):
+        labels.set_shape(wanted)
+    return labels
+
+
+def _weights_for(
+    class_weight: ClassWeight | None, labels: tf.Tensor, classes: tf.Tensor, checks: Checks
+) -> Any:
+    """The first so many classes' weights, and `labels` after a check that those classes exist."""
+    if class_weight is None or class_weight == {}:
+        return np.ones(0), labels
+    is_list = isinstance(class_weight, list)
+    count = len(class_weight) if is_list else int(max(class_weight)) + 1
+    rule = "`class_weight` must " + (
+        f"have a weight for each class of `y_pred`, got weights for {count} of"
+        if is_list
+        else f"name only classes of `y_pred`, got {count - 1}, which is not below"
+    )
+    known = tf.get_static_value(classes)
+    if known is None:
+        fits = tf.equal(count, classes) if is_list else count <= classes
+        labels = checks.require(fits, lambda: [rule, classes], labels)
+    elif count > known or (is_list and count < known):
+        raise ValueError(f"{rule} {known}")
+    if isinstance(class_weight, list):
+        return np.array(class_weight), labels
+    weights = np.ones(count)
+    weights[list(class_weight)] = list(class_weight.values())
+    return weights, labels
+
+
+class Labels:
+    """The labels for these `predictions`, whose classes lie along `axis`.
+
+    Positions that any `mask` leaves out are ignored, as `ignore_class` is.
+
+    Attributes:
+        ids: In the shape of the predictions less that axis. `checked` looks at their values.
+        ignored: As the ops take it.
+        class_weights: Those of the first so many classes.
+        checks: Those made so far, to which a loss adds its own.
+    """
+
+    def __init__(
+        self,
+        y_true: Any,
+        predictions: tf.Tensor,
+        axis: int,
+        ignore_class: int | None,
+        class_weight: ClassWeight | None = None,
+        mask: tf.Tensor | None = None,
+    ) -> None:
+        known = predictions.shape[axis] if predictions.shape.rank else None
+        classes = tf.shape(predictions)[axis] if known is None else constant(known, tf.int32)
+        self.axis, self.checks = axis, Checks()
+        ids = _shaped(y_true, predictions, axis, self.checks)
+        self.class_weights, ids = _weights_for(class_weight, ids, classes, self.checks)
+        if mask is not None:
+            (ignore_class,) = allowed_ids(ignore_class, ids.dtype) or [_MASKED]
+            kept = tf.cast(spread(mask, ids, axis, "mask"), tf.bool)
+            ids = tf.where(kept, widen(ids), constant(ignore_class, tf.int64))
+        self.ids, self._classes, self._ignore_class = ids, classes, ignore_class
+        self.ignored = allowed_ids(ignore_class, ids.dtype)
+        self.positions = Positions(ids, classes, self.ignored)
+
+    def checked(self) -> tf.Tensor:
+        """`ids`, provided that each names a class or is ignored."""
+        remedy = [_BINARY_REMEDY] if tf.get_static_value(self._classes) == 1 else []
+        return check_range(
+            self.ids, self._classes, self._ignore_class, name="y_true", remedy=remedy
+        )
+
+    def weights(self, dtype: tf.DType) -> tf.Tensor:
+        """The weight of each position's class."""
+        return weights_of(self.positions.classes, constant(self.class_weights, dtype))
