@@ -7,22 +7,26 @@ PIP := $(PY) -m pip install --quiet --no-compile
 WORKERS := --numprocesses auto --maxprocesses 4 --dist worksteal
 # Only files that use the `device` fixture: others run stock kernels when they are imported.
 MOCK_TESTS = tests/mock_gpu $(shell grep -rl --include='test_*.py' '^def test.*, device.:' tests)
-SOURCES = $(shell find cc tests benchmarks -name '*.cc' -o -name '*.h' -o -name '*.cu' -o -name '*.cuh')
+STOCK_TESTS = tests/test_every_op.py tests/runtime/test_stored_formats.py tests/losses/test_values.py
+SOURCES = $(shell find cc tests benchmarks tools -name '*.cc' -o -name '*.h' -o -name '*.cu' -o -name '*.cuh')
 
 # pip compiles nothing here, and without bytecode each import of TensorFlow takes three times as long.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: build demo test test-mock-gpu test-slow test-matrix test-nvcc12 soak lint format bench bench-sweep peers bazel clean compiler
+.PHONY: build demo test test-mock-gpu test-slow test-matrix test-nvcc12 test-without-library wheel soak lint format bench bench-sweep peers bazel clean compiler
 .PRECIOUS: $(VENV)/.%
 
-build: compiler $(VENV)/.build
+build: $(VENV)/.build
 	$(PY) setup.py --quiet build_ext --inplace
 
 demo: build $(VENV)/.demo
 	$(PY) -m examples.flights
 
-test: build $(VENV)/.test $(VENV)/.legacy
+test: compiler build $(VENV)/.test $(VENV)/.legacy
 	$(PY) -m pytest $(WORKERS) $(ARGS)
+
+test-without-library: $(VENV)/.build $(VENV)/.test
+	TF_ONEHOT_KERNELS=0 $(PY) -m pytest $(WORKERS) $(or $(ARGS),$(STOCK_TESTS))
 
 test-mock-gpu: compiler $(VENV)/.build $(VENV)/.test
 	$(PY) -m tests.mock_gpu.build
@@ -31,9 +35,13 @@ test-mock-gpu: compiler $(VENV)/.build $(VENV)/.test
 
 test-slow: build $(VENV)/.test
 	$(PY) -m pytest -m slow $(ARGS)
+	$(if $(ARGS),,$(MAKE) test-without-library ARGS='$(addprefix tests/,args encode layers losses tables)')
 
-test-matrix: compiler $(VENV)/.matrix
+test-matrix: wheel
 	$(PY) -m tools.matrix $(ARGS)
+
+wheel: $(VENV)/.wheel build/manylinux/conda-meta
+	$(PY) -m tools.wheel build/manylinux
 
 # TensorFlow itself uses CUDA 12. The next `make build` goes back to your own nvcc.
 test-nvcc12: build/nvcc12/conda-meta
@@ -81,6 +89,9 @@ build/bazel/bin/bazel:
 
 build/nvcc12/conda-meta:
 	$(call FROM_CONDA,nvcc12,cuda-nvcc-impl=12.9)
+
+build/manylinux/conda-meta:
+	$(call FROM_CONDA,manylinux,gxx_impl_linux-64=12 sysroot_linux-64=2.28 cuda-nvcc-impl=12.9 patchelf)
 
 clean:
 	[ ! -d build ] || chmod -R u+w build

@@ -1,7 +1,9 @@
-"""Builds the op library against the TensorFlow that the user has."""
+"""Builds the op library against the TensorFlow that the user has, or goes on without it."""
 
+import os
 import sys
 from pathlib import Path
+from typing import Any
 
 from setuptools import Extension, setup
 from setuptools.command.bdist_wheel import bdist_wheel
@@ -11,19 +13,7 @@ sys.path.insert(0, str(Path(__file__).parent))
 from tools import toolchain
 from tools.library import Builder
 
-tensorflow = toolchain.find_tensorflow()
-
-
-class BuildLibrary(build_ext):
-    def get_ext_filename(self, fullname: str) -> str:
-        # The loader reads the version from the name, without loading anything.
-        version = tensorflow.minor if tensorflow else ""
-        return f"{fullname.replace('.', '/')}.tf{version}.so"
-
-    def build_extension(self, ext: Extension) -> None:
-        if not tensorflow:
-            sys.exit("tf_onehot: install tensorflow or tensorflow-cpu before this build.")
-        Builder(tensorflow).build(Path(self.get_ext_fullpath(ext.name)), toolchain.find_cuda())
+OLDEST, *_, NEWEST = toolchain.platforms.TENSORFLOW_MINORS
 
 
 class BuildWheel(bdist_wheel):
@@ -32,16 +22,49 @@ class BuildWheel(bdist_wheel):
         return "py3", "none", super().get_tag()[2]
 
 
-if tensorflow:
-    requirement = f"{tensorflow.distribution}=={tensorflow.minor}.*"
-else:
-    # The installer puts this in the build environment, and runs this file again.
-    oldest, *_, newest = toolchain.TENSORFLOW_MINORS
-    requirement = f"tensorflow>={oldest},<={newest}.99"
+def with_library(tensorflow: toolchain.TensorFlow | None) -> dict[str, Any]:
+    class BuildLibrary(build_ext):
+        def get_ext_filename(self, fullname: str) -> str:
+            name = tensorflow.library_name if tensorflow else "_kernels.so"
+            return str(Path(*fullname.split(".")).with_name(name))
 
-setup(
-    install_requires=[requirement, "numpy"],
-    setup_requires=[] if tensorflow else [requirement],
-    ext_modules=[Extension("tf_onehot._kernels", sources=[])],
-    cmdclass={"build_ext": BuildLibrary, "bdist_wheel": BuildWheel},
-)
+        def build_extension(self, ext: Extension) -> None:
+            if not tensorflow:
+                sys.exit("tf_onehot: install tensorflow or tensorflow-cpu before this build.")
+            target = Path(self.get_ext_fullpath(ext.name))
+            for stale in target.parent.glob("_kernels.*.so"):
+                stale.unlink()
+            Builder(tensorflow).build(target, toolchain.find_cuda())
+
+    if tensorflow:
+        requirement = f"{tensorflow.distribution}=={tensorflow.minor}.*"
+    else:
+        # The installer puts this in the build environment, and runs this file again.
+        requirement = f"tensorflow>={OLDEST},<={NEWEST}.99"
+    return {
+        "install_requires": [requirement, "numpy"],
+        "setup_requires": [] if tensorflow else [requirement],
+        "ext_modules": [Extension("tf_onehot._kernels", sources=[])],
+        "cmdclass": {"build_ext": BuildLibrary, "bdist_wheel": BuildWheel},
+    }
+
+
+def without_library(reason: str) -> dict[str, Any]:
+    toolchain.give_up_library(reason)
+    return {"install_requires": [f"{toolchain.find_distribution()}>={OLDEST}", "numpy"]}
+
+
+def options() -> dict[str, Any]:
+    if os.environ.get("TF_ONEHOT_PORTABLE_WHEEL"):
+        # tools/wheel.py adds the libraries. To require either distribution of TensorFlow
+        # would install it over the other.
+        return {"install_requires": ["numpy"]}
+    if reason := toolchain.why_no_library():
+        return without_library(reason)
+    tensorflow = toolchain.find_tensorflow()
+    if reason := toolchain.why_no_library_for(tensorflow) if tensorflow else None:
+        return without_library(reason)
+    return with_library(tensorflow)
+
+
+setup(**options())

@@ -1,4 +1,4 @@
-"""Compiles and links the op library, for setup.py and for the tests' mock GPU."""
+"""Compiles and links the op library, for setup.py, the wheel and the tests' mock GPU."""
 
 import hashlib
 import os
@@ -33,7 +33,7 @@ def _compile(command: list[str], source: str) -> str:
         built = target.stat().st_mtime
         if all(path.exists() and path.stat().st_mtime < built for path in needed):
             return str(target)
-    print(f"compiling {source}", flush=True)
+    print("compiling", *(x for x in command if x.endswith(".cc")), source, flush=True)
     OBJECTS.mkdir(parents=True, exist_ok=True)
     _run([*command, "-MMD", "-MF", str(rule), "-c", source, "-o", str(target)])
     return str(target)
@@ -50,7 +50,10 @@ def _compile_cuda(cuda: toolchain.Cuda) -> list[str]:
 
 
 class Builder:
-    def __init__(self, tensorflow: toolchain.TensorFlow) -> None:
+    """`extra_sources` join the library's own, and include no TensorFlow header."""
+
+    def __init__(self, tensorflow: toolchain.TensorFlow, extra_sources: Sequence[str] = ()) -> None:
+        self._loop_sources = [*SOURCES["loop"], *extra_sources]
         self._compiler = toolchain.find_compiler()
         host = [*self._compiler, "-fPIC", "-Wall"]
         self._loop = [*host, *FLAGS["loop"]]
@@ -61,8 +64,22 @@ class Builder:
     def compile_loop(self, source: str) -> str:
         return _compile(self._loop, source)
 
-    def compile_glue(self, source: str, has_gpu_kernels: bool = False) -> str:
-        return _compile(self._glue + ["-DTF_ONEHOT_WITH_CUDA"] * has_gpu_kernels, source)
+    def compile_glue(self, source: str) -> str:
+        return _compile(self._glue, source)
+
+    def _compile_folder(self, folder: str, has_gpu_kernels: bool = False) -> str:
+        """A folder's glue as one unit, since most of a file's time goes to TensorFlow's headers."""
+        *others, last = [x for x in SOURCES["glue"] if x.startswith(folder)]
+        flags = [flag for source in others for flag in ("-include", source)]
+        return _compile(self._glue + flags + ["-DTF_ONEHOT_WITH_CUDA"] * has_gpu_kernels, last)
+
+    def _compile_ops(self, cuda: toolchain.Cuda | None, launch: Sequence[str]) -> list[str]:
+        """The ops, which register GPU kernels only if those compiled; then what launches them."""
+        if cuda and (kernels := _compile_cuda(cuda)):
+            # TensorFlow exports stubs of the CUDA runtime, so the real one comes first.
+            launch = [*kernels, cuda.runtime, "-ldl", "-lrt"]
+        ops = self._compile_folder("cc/tf/", bool(launch))
+        return [ops, *(launch or map(self.compile_loop, SOURCES["absent"]))]
 
     def link(self, inputs: Sequence[str], target: Path) -> None:
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -72,16 +89,9 @@ class Builder:
     def build(self, target: Path, cuda: toolchain.Cuda | None, launch: Sequence[str] = ()) -> None:
         """Without `cuda`, `launch` may give the linker something else to launch GPU jobs."""
         with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-            kernels = pool.submit(_compile_cuda, cuda) if cuda else None
-            pending = [pool.submit(self.compile_loop, source) for source in SOURCES["loop"]]
-            # The glue registers GPU kernels only if they compiled.
-            if cuda and kernels and kernels.result():
-                # TensorFlow exports stubs of the CUDA runtime, so the real one comes first.
-                launch = [*kernels.result(), cuda.runtime, "-ldl", "-lrt"]
-            if not launch:
-                pending += [pool.submit(self.compile_loop, source) for source in SOURCES["absent"]]
-            pending += [pool.submit(self.compile_glue, x, bool(launch)) for x in SOURCES["glue"]]
-            objects = [job.result() for job in pending]
-        for stale in target.parent.glob("_kernels.*.so"):
-            stale.unlink()
-        self.link(["-Wl,--version-script=cc/exports.lds", *objects, *launch], target)
+            # The longest go first.
+            ops = pool.submit(self._compile_ops, cuda, launch)
+            graph = pool.submit(self._compile_folder, "cc/graph/")
+            loops = pool.map(self.compile_loop, self._loop_sources)
+            objects = [*loops, graph.result(), *ops.result()]
+        self.link(["-Wl,--version-script=cc/exports.lds", *objects], target)

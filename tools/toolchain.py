@@ -8,30 +8,38 @@ import itertools
 import json
 import os
 import re
+import runpy
 import shlex
 import shutil
 import subprocess
 import sys
 import tempfile
+import types
 from pathlib import Path
 
 _ROOT = Path(__file__).resolve().parent.parent
 
-TENSORFLOW_MINORS = ("2.20", "2.21", "2.22")
+# Not imported, since that would import the package, and with it TensorFlow.
+platforms = types.SimpleNamespace(**runpy.run_path(str(_ROOT / "tf_onehot/_runtime/platforms.py")))
 
 # One for each generation in common use. A GPU runs code built for a lower minor
 # version of its generation, and compiles the PTX if it is newer than all.
 COMMON_ARCHITECTURES = (60, 70, 75, 80, 90, 100, 120)
 
-# Importing TensorFlow takes seconds, so the probe runs in a process of its own.
+# The probes run in the user's Python. Importing TensorFlow takes seconds, so the first does not.
+_DISTRIBUTION = """
+import importlib.metadata
+names = {d.name.replace("_", "-") for d in importlib.metadata.distributions() if d.name}
+is_cpu = "tensorflow-cpu" in names and "tensorflow" not in names
+distribution = "tensorflow-cpu" if is_cpu else "tensorflow"
+"""
 _PROBE = """
-import importlib.metadata, importlib.util, json
+import importlib.util, json
 if importlib.util.find_spec("tensorflow"):
     import tensorflow as tf
-    names = {d.name.replace("_", "-") for d in importlib.metadata.distributions() if d.name}
-    cpu = "tensorflow-cpu" in names and "tensorflow" not in names
-    print(json.dumps(["tensorflow-cpu" if cpu else "tensorflow", tf.__version__,
-        tf.sysconfig.get_include(), tf.sysconfig.get_lib(), tf.sysconfig.get_compile_flags()]))
+    flags = [flag for flag in tf.sysconfig.get_compile_flags() if not flag.startswith("-I")]
+    folders = tf.sysconfig.get_include(), tf.sysconfig.get_lib()
+    print(json.dumps([distribution, tf.__version__, *folders, flags]))
 """
 
 
@@ -45,7 +53,12 @@ class TensorFlow:
 
     @property
     def minor(self) -> str:
-        return ".".join(self.version.split(".")[:2])
+        return platforms.minor_of(self.version)
+
+    @property
+    def library_name(self) -> str:
+        """The loader reads the version from it, without loading anything."""
+        return f"_kernels.tf{self.minor}.so"
 
 
 @dataclasses.dataclass
@@ -90,9 +103,9 @@ def _output(*command: str) -> str:
 
 def _users_python() -> str:
     """The Python being installed into. Under pip's venv-isolation, that is the parent's."""
-    if not Path(sys.prefix).name.startswith("pip-build-env-"):
-        return sys.executable
     pip = Path("/proc", str(os.getppid()))
+    if not (Path(sys.prefix).name.startswith("pip-build-env-") and pip.exists()):
+        return sys.executable
     program = os.fsdecode((pip / "cmdline").read_bytes().split(b"\0")[0])
     # pip has put the build environment first on PATH.
     path = os.environ["PATH"].partition(os.pathsep)[2]
@@ -100,29 +113,58 @@ def _users_python() -> str:
     return shutil.which(found, path=path) or sys.executable
 
 
+def tensorflow_of(*python: str) -> TensorFlow | None:
+    lines = _output(*python, "-c", _DISTRIBUTION + _PROBE).splitlines()
+    return TensorFlow(*json.loads(lines[-1])) if lines else None
+
+
 def find_tensorflow() -> TensorFlow | None:
     """The user's TensorFlow, else the one in the build environment, else None."""
     # pip hides the user's packages through PYTHONPATH, which -E ignores.
-    for python in ([_users_python(), "-E"], [sys.executable]):
-        if lines := _output(*python, "-c", _PROBE).splitlines():
-            found = TensorFlow(*json.loads(lines[-1]))
-            if found.minor not in TENSORFLOW_MINORS:
-                sys.exit(
-                    f"tf_onehot needs TensorFlow {TENSORFLOW_MINORS[0]} to "
-                    f"{TENSORFLOW_MINORS[-1]}, found {found.version}."
-                )
-            found.flags = [flag for flag in found.flags if not flag.startswith("-I")]
-            return found
-    return None
+    return tensorflow_of(_users_python(), "-E") or tensorflow_of(sys.executable)
+
+
+def find_distribution() -> str:
+    """The one that the user has, or else "tensorflow"."""
+    return _output(_users_python(), "-E", "-c", f"{_DISTRIBUTION}print(distribution)").split()[-1]
 
 
 def find_compiler() -> list[str]:
-    command = shlex.split(os.environ.get("CXX") or "c++")
-    if not shutil.which(command[0]):
-        sys.exit(
-            f"tf_onehot needs a C++17 compiler: install g++, or set CXX ({command[0]} not found)."
-        )
-    return command
+    return shlex.split(os.environ.get("CXX", "")) or ["c++"]
+
+
+def _kernels_wanted() -> str:
+    try:
+        return platforms.kernels_wanted()
+    except ValueError as error:
+        sys.exit(f"{error}.")
+
+
+def why_no_library() -> str | None:
+    """What rules out a library for any TensorFlow."""
+    if _kernels_wanted() == "0":
+        return "TF_ONEHOT_KERNELS is 0"
+    if reason := platforms.wrong_system():
+        return reason
+    if not shutil.which(compiler := find_compiler()[0]):
+        return f"there is no C++17 compiler ({compiler} not found): install g++, or set CXX"
+    return None
+
+
+def why_no_library_for(tensorflow: TensorFlow) -> str | None:
+    """Ends the build if it is too old even for the stock forms, since pip would replace it."""
+    oldest = platforms.TENSORFLOW_MINORS[0]
+    if [*map(int, tensorflow.minor.split("."))] < [*map(int, oldest.split("."))]:
+        sys.exit(f"tf_onehot needs TensorFlow {oldest} or later, found {tensorflow.version}.")
+    return platforms.wrong_tensorflow(tensorflow.version)
+
+
+def give_up_library(reason: str) -> None:
+    """Says why the build has no library, or ends it if one was required."""
+    if _kernels_wanted() == "1":
+        sys.exit(f"TF_ONEHOT_KERNELS is 1, but {reason}.")
+    if _kernels_wanted() == "auto":
+        print(f"tf_onehot: building without its kernels, because {reason}.", file=sys.stderr)
 
 
 def _architecture_flags(nvcc: str) -> list[str]:
@@ -136,7 +178,7 @@ def _architecture_flags(nvcc: str) -> list[str]:
             sys.exit(f"TF_ONEHOT_CUDA_ARCHS must list some of {usable}, got {asked!r}.")
         chosen = sorted(set(map(int, names)))
     flags = [f"-gencode=arch=compute_{n},code=sm_{n}" for n in chosen]
-    return [*flags, f"-gencode=arch=compute_{chosen[-1]},code=compute_{chosen[-1]}"]
+    return [*flags, f"-gencode=arch=compute_{chosen[-1]},code=compute_{chosen[-1]}", "--threads=0"]
 
 
 def _host_compiler_flags() -> list[str]:
