@@ -195,7 +195,9 @@ class SparseCategoricalCrossentropy(_IdLoss):
             if self.class_weight and self.reduction == "mean_with_sample_weight":
                 # The divisor must count class weights too. Keras divides both means by the
                 # number of replicas, which would cancel.
-                labels = labels or self._labels(y_true, as_predictions(y_pred, self.axis))
+                if labels is None:
+                    labels = self._labels(y_true, as_predictions(y_pred, self.axis))
+                    weights = None if weights is None else spread(weights, labels.ids, self.axis)
                 replicas = tf.distribute.get_strategy().num_replicas_in_sync
                 divisor = self._reduce(labels.weights(loss.dtype), mask, weights) * replicas
                 loss = tf.math.divide_no_nan(loss, divisor)

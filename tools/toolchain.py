@@ -126,7 +126,12 @@ def find_tensorflow() -> TensorFlow | None:
 
 def find_distribution() -> str:
     """The one that the user has, or else "tensorflow"."""
-    return _output(_users_python(), "-E", "-c", f"{_DISTRIBUTION}print(distribution)").split()[-1]
+    show = "print(distribution, importlib.metadata.version(distribution) if distribution in names else '')"
+    line = _output(_users_python(), "-E", "-c", _DISTRIBUTION + show).splitlines()[-1]
+    distribution, *versions = line.split()
+    for version in versions:
+        _refuse_if_too_old(version)
+    return distribution
 
 
 def find_compiler() -> list[str]:
@@ -151,11 +156,15 @@ def why_no_library() -> str | None:
     return None
 
 
-def why_no_library_for(tensorflow: TensorFlow) -> str | None:
-    """Ends the build if it is too old even for the stock forms, since pip would replace it."""
+def _refuse_if_too_old(version: str) -> None:
+    """Even the stock forms need a later one, and pip would replace it."""
     oldest = platforms.TENSORFLOW_MINORS[0]
-    if [*map(int, tensorflow.minor.split("."))] < [*map(int, oldest.split("."))]:
-        sys.exit(f"tf_onehot needs TensorFlow {oldest} or later, found {tensorflow.version}.")
+    if [*map(int, version.split(".")[:2])] < [*map(int, oldest.split("."))]:
+        sys.exit(f"tf_onehot needs TensorFlow {oldest} or later, found {version}.")
+
+
+def why_no_library_for(tensorflow: TensorFlow) -> str | None:
+    _refuse_if_too_old(tensorflow.version)
     return platforms.wrong_tensorflow(tensorflow.version)
 
 

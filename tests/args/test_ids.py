@@ -9,6 +9,7 @@ import tensorflow as tf
 from tests import reference
 from tests.support import ID_TYPES, assert_same, main_modes, name_of, run
 from tf_onehot import layers, multi_hot, one_hot, one_hot_columns
+from tf_onehot.layers import OneHotTable
 
 
 def all_encoders(ids, depth, **options):
@@ -253,3 +254,13 @@ def test_so_does_one_beyond_a_depth_that_shows_only_at_run_time():
 
 def test_categories_are_read_by_value():
     assert_same(one_hot(FROM_ONE, 4), reference.one_hot([1, 2, 3], 4))
+
+
+@pytest.mark.filterwarnings("ignore:the matrix subclass")
+def test_ids_and_tables_agree_on_what_is_missing():
+    expected = np.float32([[0, 1], [0, 0]])
+    gaps = [[1, gap] for gap in (None, pd.NA, pd.NaT, np.ma.masked)]
+    for column in (*gaps, np.ma.array([1, 0], mask=[0, 1]), pd.array([1, None], "Int8")):
+        assert_same(one_hot(column, 2), expected)
+        assert_same(OneHotTable({"a": [0, 1]})({"a": column}), expected)
+    assert_same(one_hot(np.ma.array(np.matrix([[1, 0]]), mask=[[0, 1]]), 2), expected[None])

@@ -118,6 +118,8 @@ def test_a_build_that_is_asked_for_no_library_says_nothing(build):
 def test_a_compile_that_fails_and_a_tensorflow_that_is_too_old_are_always_errors(build):
     assert "this build step failed" in build(having("2.22.0"), True, CXX="false")
     assert "needs TensorFlow 2.20 or later, found 2.9.0" in build(having("2.9.0"), True)
+    older = "toolchain._output = lambda *_: 'tensorflow 2.9.0'"
+    assert "or later, found 2.9.0" in build(older, True, CXX="no-such-c++")
 
 
 @pytest.mark.toolchain

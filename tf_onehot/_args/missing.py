@@ -22,7 +22,7 @@ def _unwrap(data: Any) -> tuple[np.ndarray, np.ndarray]:
         is_coded = isinstance(data, pandas_types("Categorical"))
         return np.asarray(array.categories.take(array.codes) if is_coded else array), missing
     if isinstance(data, np.ma.MaskedArray):
-        return data.compressed(), np.ma.getmaskarray(data)
+        return np.asarray(data.compressed()).ravel(), np.ma.getmaskarray(data)
     array = np.asarray(data)
     return array.ravel(), np.zeros(array.shape, bool)
 

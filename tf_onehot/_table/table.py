@@ -25,7 +25,7 @@ class Table:
     """
 
     def __init__(self, name: str, given: Sequence[Vocabulary], options: Options) -> None:
-        self._name, self._given, self._options = name, tuple(given), options
+        self._name, self._given, self.options = name, tuple(given), options
         self._known: tuple[Vocabulary, ...] = ()
         self.digests, self.is_in_use = Digests(), False
         if given and options.min_frequency is None and options.max_categories is None:
@@ -34,7 +34,7 @@ class Table:
     def _learn(self, columns: Sequence[Sequence[Any]]) -> None:
         """Takes each column's name, its categories, and the positions of the infrequent ones."""
         known = tuple(
-            Vocabulary(name, tuple(categories), tuple(infrequent), self._options.drop)
+            Vocabulary(name, tuple(categories), tuple(infrequent), self.options.drop)
             for name, categories, infrequent in columns
         )
         if known == self._known:
@@ -71,7 +71,7 @@ class Table:
         with tf.device("CPU"):
             tallies, rows = scan(data, list(given) or None, Tally)
             counted = {name: tally.counts() for name, tally in tallies.items()}
-        least, most = self._options.min_frequency or 0, self._options.max_categories
+        least, most = self.options.min_frequency or 0, self.options.max_categories
         least = least * rows if isinstance(least, float) else least
         columns = []
         for name, counts in counted.items():
@@ -111,7 +111,7 @@ class Table:
             [x.name, list(x.categories), list(x.infrequent)] for x in self._known or self._given
         ]
         return {
-            **self._options._asdict(),
+            **self.options._asdict(),
             "columns": columns,
             "is_given": bool(self._given),
             "is_ready": self.is_ready,

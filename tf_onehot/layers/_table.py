@@ -74,12 +74,15 @@ class OneHotTable(Layer):
         super().__init__(strict, **kwargs)
         options = as_options(drop, min_frequency, max_categories)
         as_dtype(self.compute_dtype)
-        self.drop, self.min_frequency, self.max_categories = options
         self.sparse, self.supports_jit = bool(sparse), False
         given = () if categories is None else as_vocabularies(categories)
         self._table = Table(self.name, given, options)
         self._lookups = self._table.digests  # Saved checkpoints have this name for it.
         self._is_in_a_node = False
+
+    drop = property(lambda self: self._table.options.drop)
+    min_frequency = property(lambda self: self._table.options.min_frequency)
+    max_categories = property(lambda self: self._table.options.max_categories)
 
     @property
     def categories(self) -> dict[str, list[Category]]:
