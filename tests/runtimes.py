@@ -1,5 +1,6 @@
 """The runtimes that drop assertions. Each takes a function and its argument's spec."""
 
+import onnx
 import onnxruntime
 import pytest
 import tensorflow as tf
@@ -25,13 +26,25 @@ def on_litert(encode, spec, quantise=False):
         interpreter.invoke()
         return interpreter.get_tensor(result["index"])
 
+    call.shapes = lambda: [
+        x["shape"].tolist() for x in Interpreter(model_content=model).get_tensor_details()
+    ]
     return call
 
 
 def on_onnx(encode, spec):
     model, _ = tf2onnx.convert.from_function(tf.function(encode, autograph=False), [spec])
     session = onnxruntime.InferenceSession(model.SerializeToString())
-    return lambda ids: session.run(None, {session.get_inputs()[0].name: ids})[0]
+
+    def call(ids):
+        return session.run(None, {session.get_inputs()[0].name: ids})[0]
+
+    def shapes():
+        values = onnx.shape_inference.infer_shapes(model, data_prop=True).graph.value_info
+        return [[size.dim_value for size in x.type.tensor_type.shape.dim] for x in values]
+
+    call.shapes = shapes
+    return call
 
 
 def on_xla(encode, spec):

@@ -14,7 +14,9 @@ from tf_onehot import multi_hot, one_hot, one_hot_chars, one_hot_columns
 from tf_onehot._loss.class_sums import class_sums
 from tf_onehot._loss.cross_entropy import cross_entropy
 from tf_onehot._loss.extremes import extremes
+from tf_onehot._product.parts import Part
 from tf_onehot._product.product import columns_product
+from tf_onehot._product.product import product as product_of
 from tf_onehot._table.look_up import look_up
 
 IDS = np.array([[0, 2], [-1, 1], [2, 2], [7, 0]], np.int32)
@@ -41,6 +43,15 @@ def as_ragged(x):
 
 def product(x, dtype=tf.float32):
     return columns_product(x, [2, 3], 1, tf.constant(np.arange(20).reshape(5, 4), dtype))
+
+
+def mixed_product(x, counts):
+    """Bags beside numeric features, as only the rewriter would give them."""
+    bags, numbers = tf.cast(x, tf.int64), tf.cast(x, tf.float32)
+    weights = numbers + 2 if counts else None
+    parts = [Part("bags", bags, (3,), 1, counts, None, weights), Part("numeric", numbers, (2,))]
+    matrix = tf.constant(np.arange(20).reshape(5, 4), tf.float32)
+    return product_of(parts, matrix, tf.TensorShape([None, 4]))
 
 
 def product_gradient(x):
@@ -103,6 +114,8 @@ CASES = {
     ),
     "product": Case("Product", product, two_columns=True),
     "product at rank 3": Case("Product", lambda x: product(tf.expand_dims(x, 0)), two_columns=True),
+    "product of marks": Case("Product", lambda x: mixed_product(x, False), two_columns=True),
+    "product of sums": Case("Product", lambda x: mixed_product(x, True), two_columns=True),
     "half product": Case("Product", lambda x: product(x, tf.float16), two_columns=True),
     "product's gradient": Case(
         "ProductGradient", product_gradient, two_columns=True, is_portable=False

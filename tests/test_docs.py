@@ -25,6 +25,7 @@ DOCUMENTED = [
     tf_onehot.one_hot_chars,
     tf_onehot.to_indices,
     tf_onehot.kernel_runs,
+    tf_onehot.explain,
 ]
 for module in (tf_onehot.layers, tf_onehot.losses):
     DOCUMENTED += [getattr(module, name) for name in module.__all__]

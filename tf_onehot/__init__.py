@@ -7,12 +7,14 @@ from ._encode.multi_hot import multi_hot
 from ._encode.one_hot import one_hot
 from ._encode.ones import ones
 from ._encode.to_indices import to_indices
+from ._fusion.explain import explain
 from ._runtime.buffers import release_memory
 from ._runtime.counters import kernel_runs
 from ._runtime.switches import accelerate
 
 __all__ = [
     "accelerate",
+    "explain",
     "kernel_runs",
     "layers",
     "losses",

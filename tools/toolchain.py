@@ -126,7 +126,7 @@ def find_tensorflow() -> TensorFlow | None:
 
 def find_distribution() -> str:
     """The one that the user has, or else "tensorflow"."""
-    show = "print(distribution, importlib.metadata.version(distribution) if distribution in names else '')"
+    show = "print(distribution, *map(importlib.metadata.version, names & {distribution}))"
     line = _output(_users_python(), "-E", "-c", _DISTRIBUTION + show).splitlines()[-1]
     distribution, *versions = line.split()
     for version in versions:

@@ -15,10 +15,6 @@ using tf::Node;
 // Bounds on the stack, and on concats that join a tensor to itself repeatedly.
 constexpr int kMostNesting = 200;
 constexpr size_t kMostSteps = 20000;
-// The size assumed for a bag whose own is unknown.
-constexpr int kUsualBag = 32;
-// A bag's ids must be checked for repeats, so each costs as much as two others.
-constexpr int kEntriesPerBagId = 2;
 
 template <typename T>
 T Attr(const Node& node, const char* name, T value = {}) {
@@ -166,7 +162,8 @@ Describer::Maybe Describer::Concat(const Node& node) {
     const Output input = InputOf(node, i);
     const Description* part = Describe(input);
     const int64_t width = facts_.Width(input);
-    const Description numeric = {{"numeric"}, {input}, {}, 1, 1, false};
+    const Description numeric = {
+        {Spell("numeric", {width})}, {input}, {}, 1, 1, false};
     if (!part && (width < 0 || !IsFloat(node.output_type(0)))) {
       return std::nullopt;
     }
@@ -241,7 +238,7 @@ std::optional<int64_t> Describer::Depth(Output output) {
 
 double Describer::BagEntries(Output ids, bool is_ragged) {
   const int64_t size = is_ragged ? -1 : facts_.Width(ids);
-  return kEntriesPerBagId * (size < 0 ? kUsualBag : size);
+  return entries_per_bag_id * (size < 0 ? usual_bag.load() : size);
 }
 
 }  // namespace tf_onehot

@@ -22,10 +22,6 @@ using tf::Edge;
 using tf::Node;
 using tf::NodeDef;
 
-// With fewer cells than this for each entry, a plain product may be as fast.
-// For 1 to 500 units, the two drew level at 6 to 10.
-constexpr double kCellsPerEntry = 12;
-
 struct MatMul {
   const char* batches;  // As the fused ops' attr.
   bool transposes_a, transposes_b;
@@ -156,7 +152,7 @@ class Fuser {
     const std::optional<MatMul> form = ReadMatMul(product);
     if (!form || form->transposes_b || (sums && !form->transposes_a)) return;
     const Description* made = describer_.Describe(InputOf(product, 0));
-    if (!made || made->cells < kCellsPerEntry * made->entries) return;
+    if (!made || made->cells < cells_per_entry * made->entries) return;
     if (sums && !SumsBatches(*node)) return;
 
     NodeDef def = Def(

@@ -15,6 +15,12 @@ void TfOnehotSetSwitches(bool accelerates, bool fuses, bool fuses_plain) {
   fuse_plain = fuses_plain;
 }
 
+void TfOnehotSetThresholds(int per_entry, int per_bag_id, int bag) {
+  cells_per_entry = per_entry;
+  entries_per_bag_id = per_bag_id;
+  usual_bag = bag;
+}
+
 int64_t TfOnehotKernelRuns(const char* op) { return RunsOf(op); }
 
 void TfOnehotSetCacheLimit(size_t bytes) { BufferCache::Get().SetLimit(bytes); }

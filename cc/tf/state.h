@@ -14,7 +14,9 @@ namespace tf_onehot {
 // Whether the pass also takes over unmarked OneHot nodes.
 inline std::atomic<bool> accelerate = false;
 // Whether it fuses our encoders into products, and stock's too.
-inline std::atomic<bool> fuse = true, fuse_plain = false;
+inline std::atomic<bool> fuse = false, fuse_plain = false;
+// When that gains: see tf_onehot/_runtime/thresholds.py.
+inline std::atomic<int> cells_per_entry, entries_per_bag_id, usual_bag;
 
 // How often an op's kernels have run. A fallback gives the same results, so
 // this is how users and tests know which ran.

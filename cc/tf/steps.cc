@@ -35,7 +35,7 @@ class Interpreter {
         {"columns", {&Interpreter::Columns, 1, SIZE_MAX, 0}},
         {"bags", {&Interpreter::Bags, 5, 5, 0}},
         {"bincount", {&Interpreter::Bincount, 2, 2, 0}},
-        {"numeric", {&Interpreter::Numeric, 0, 0, 0}},
+        {"numeric", {&Interpreter::Numeric, 1, 1, 0}},
         {"scale", {&Interpreter::Scale, 0, 0, 1}},
         {"move", {&Interpreter::Move, 1, 1, 1}},
         {"cast", {&Interpreter::Cast, 1, 1, 1}},
@@ -190,13 +190,17 @@ class Interpreter {
     return weights.NumElements() > 0 ? Weigh(ids, weights) : absl::OkStatus();
   }
 
-  absl::Status Numeric(const Numbers&) {
+  absl::Status Numeric(const Numbers& n) {
     Tensor values;
     TF_RETURN_IF_ERROR(Take(&values));
     TF_RETURN_IF_ERROR(CheckFloats("numeric", values));
     if (values.dims() == 0)
       return Invalid(
           "`values` of a concat must have rank 1 or more, got a scalar");
+    if (DimsOf(values).back() != n[0]) {
+      return Invalid("numeric features must be ", n[0], " wide, got shape ",
+                     values.shape().DebugString());
+    }
     return Push(Part::kNumeric, values, -1, Leading(values),
                 {DimsOf(values).back()});
   }

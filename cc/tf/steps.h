@@ -8,7 +8,7 @@
 //   bags IGNORED DEPTH COUNTS SPLITS WEIGHTS ids, then as many  MultiHot
 //                                            splits and weights
 //   bincount DEPTH COUNTS                    ids, weights       DenseBincount
-//   numeric                                  floats             themselves
+//   numeric WIDTH                            floats             themselves
 //   scale                                    a float            `on_value`
 //   move AXIS                                                   its `axis`
 //   cast TYPE                                                   Cast
@@ -19,7 +19,8 @@
 //
 // TYPE is a float type's number in types.proto. Shapes are worked out on each
 // run, so a mistake in them is an error here as it would be there. Saved
-// markers hold "columns" steps, so that one stays as it is.
+// markers hold a list of "one_hot", "columns", "bags" and "numeric" steps, and
+// then one "concat", so those stay as they are.
 #ifndef TF_ONEHOT_CC_TF_STEPS_H_
 #define TF_ONEHOT_CC_TF_STEPS_H_
 

@@ -1,29 +1,54 @@
 """Runs a function fused and unfused."""
 
 import contextlib
+from unittest import mock
 
 import numpy as np
+import pytest
 import tensorflow as tf
 from tensorflow.python.eager import context
+from tensorflow.python.eager.polymorphic_function import transform
 
 import tf_onehot
-from tests.support import counting
+from tests.support import counting, with_edited_markers
 from tf_onehot._runtime import switches
+from tf_onehot._runtime.thresholds import Load
 
 ENCODERS = {"OneHot", "DenseBincount", "TensorScatterUpdate"}
 ENCODERS |= {f"TfOnehot>{name}" for name in ("OneHot", "OneHotColumns", "MultiHot")}
+# Together, the rewriter would hide the pass's faults, and the pass what the rewriter missed.
+each_alone = pytest.mark.parametrize("by", ["pass", "rewriter"])
 
 
 @contextlib.contextmanager
-def fusion(ours=True, stock=False):
-    switches.set_fusion(ours)
-    tf_onehot.accelerate(stock, fuse=stock)
-    try:
+def fusion(ours=True, stock=False, by="both"):
+    """Alone, the rewriter takes the pass's thresholds, so that one table serves both."""
+    with contextlib.ExitStack() as scopes:
+        scopes.callback(tf_onehot.accelerate, False)
+        scopes.callback(switches.set_fusion, True)
+        switches.set_fusion(ours)
+        tf_onehot.accelerate(stock, fuse=stock)
+        if by == "pass":
+            scopes.enter_context(mock.patch.object(transform, "FUNC_GRAPH_TRANSFORMS", []))
+        if by == "rewriter":
+            switches._tell_the_pass(stock, False, False)
+            scopes.enter_context(
+                mock.patch.object(Load, "least_width", Load.least_width_for_kernels)
+            )
         with tf.device("CPU"):
             yield
-    finally:
-        switches.set_fusion(True)
-        tf_onehot.accelerate(False)
+
+
+def stock_tensors(concrete):
+    """The op and static shape of each tensor that a runtime with no pass computes."""
+    pending, seen = [x.op for x in concrete.outputs], set()
+    while pending:
+        if (op := pending.pop()) not in seen:
+            seen.add(op)
+            pending += [x.op for x in op.inputs]
+            if op.type.endswith("While"):
+                pending += [x.op for x in op._body_graph.outputs]
+    return [(op.type, x.shape) for op in seen for x in op.outputs]
 
 
 @contextlib.contextmanager
@@ -32,7 +57,9 @@ def watching():
     left = set()
     with context.collect_graphs(optimized=True) as graphs, counting() as ran:
         yield ran, left
-    left |= {node.op for graph in graphs for node in graph.node} & ENCODERS
+    nodes = [node for graph in graphs for node in graph.node]
+    # The rewriter's own ops scatter too, but only ids.
+    left |= {node.op for node in nodes if "_fused/" not in node.name} & ENCODERS
 
 
 def whole_numbers(*shape, dtype=tf.float32):
@@ -63,18 +90,37 @@ def trace(function, args, known=False):
     return tf.function(function, autograph=False).get_concrete_function(*specs)
 
 
-def compare(function, *args, known=False, stock=False):
-    """Checks that fusion changes nothing. Returns what ran then, and which encoders were left."""
-    args = list(map(tf.constant, args))
-    with fusion(ours=False), counting() as ran:
-        expected = trace(with_gradients(function), args, known)(*args)
-    assert not ran.keys() & {"Product", "ProductGradient", "EncodedShape"}
-    with fusion(stock=stock), watching() as (ran, left):
-        actual = trace(with_gradients(function), args, known)(*args)
+def assert_close(actual, expected):
     for got, wanted in zip(actual, expected, strict=True):
         assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape)
         # Stock rounds partial sums to the half types.
         error = {tf.float16: 1e-2, tf.bfloat16: 5e-2}.get(got.dtype, 1e-6)
         got, wanted = (x.numpy().astype(np.complex128) for x in (got, wanted))
         np.testing.assert_allclose(got, wanted, atol=error * np.abs(wanted).max(initial=0))
+
+
+def unfused(function, *args, known=False):
+    with fusion(ours=False), counting() as ran:
+        expected = trace(function, args, known)(*args)
+    assert not ran.keys() & {"Product", "ProductGradient", "EncodedShape"}
+    return expected
+
+
+def compare(function, *args, known=False, stock=False, by="both"):
+    """Checks that fusion changes nothing. Returns what ran then, and which encoders were left.
+
+    The rewriter's graph must also give the same on stock kernels alone.
+    """
+    args, both = list(map(tf.constant, args)), with_gradients(function)
+    expected = unfused(both, *args, known=known)
+    with fusion(stock=stock, by=by):
+        concrete = trace(both, args, known)
+        if by == "rewriter":
+            assert_close(without_markers(concrete)(*args), expected)
+        with watching() as (ran, left):
+            assert_close(concrete(*args), expected)
     return ran, left
+
+
+def without_markers(concrete):
+    return with_edited_markers(concrete, lambda node: node.attr.pop("_tf_onehot_op"))

@@ -6,7 +6,7 @@ import pytest
 import tensorflow as tf
 from keras import layers
 
-from tests.fusion.support import fusion, watching
+from tests.fusion.support import each_alone, fusion, watching
 from tests.support import counting, run_python
 from tf_onehot.layers import CategoryEncoding, OneHot, OneHotColumns
 
@@ -52,14 +52,16 @@ STOCK = {
     "FeatureSpace": feature_space,
 }
 MODELS = OURS | STOCK
+# Lookups, hashing and `strict` keep Keras from using XLA.
+COMPILED = ["bag", "with numbers", "Flatten", "rank 3", "one_hot for each column", "multi_hot"]
 
 
-def make_model(name, depth, **options):
+def make_model(name, depth, jit_compile=False, **options):
     keras.utils.set_random_seed(0)
     ids = keras.Input([2], dtype="int32")
     hidden = layers.Flatten()(layers.Dense(2, "tanh")(MODELS[name](ids, depth)))
     model = keras.Model(ids, layers.Dense(1, dtype="float32")(hidden))
-    model.compile(keras.optimizers.SGD(0.1), "mse", jit_compile=False, **options)
+    model.compile(keras.optimizers.SGD(0.1), "mse", jit_compile=jit_compile, **options)
     return model
 
 
@@ -73,19 +75,30 @@ def use(model, rows=22, batch=8):
     return [model.evaluate(data, verbose=0), model.predict(data, verbose=0), *model.get_weights()]
 
 
-def check(name, error=1e-5, replicas=1, **options):
+def check(name, error=1e-5, replicas=1, by="both", **options):
     with fusion(ours=False):
         expected = use(make_model(name, 1000, **options))
-    with fusion(stock=name in STOCK), watching() as (ran, left):
+    with fusion(stock=name in STOCK, by=by), watching() as (ran, left):
         actual = use(make_model(name, 1000, **options))
     assert (ran["Product"], ran["ProductGradient"], left) == (9 * replicas, 3 * replicas, set())
     for got, wanted in zip(actual, expected, strict=True):
         np.testing.assert_allclose(got, wanted, atol=error)
 
 
+@each_alone
 @pytest.mark.parametrize("name", MODELS)
-def test_fit_evaluate_and_predict(name):
-    check(name)
+def test_fit_evaluate_and_predict(name, by):
+    check(name, by=by)
+
+
+@pytest.mark.parametrize("name", COMPILED)
+def test_xla_gives_the_same_weights(name):
+    with fusion(ours=False):
+        expected = use(make_model(name, 1000), rows=16)
+    with fusion(stock=name in STOCK):
+        actual = use(make_model(name, 1000, jit_compile=True), rows=16)
+    for got, wanted in zip(actual, expected, strict=True):
+        np.testing.assert_allclose(got, wanted, atol=1e-5)
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -94,6 +107,27 @@ def test_no_tensor_of_batch_by_depth_is_left(name):
     with fusion(stock=name in STOCK), counting() as ran:
         use(make_model(name, 2**20), rows=2**18, batch=2**18)
     assert ran["ProductGradient"] == 1
+
+
+@pytest.mark.parametrize("name", COMPILED)
+def test_nor_under_xla(name):
+    with fusion(stock=name in STOCK), counting() as ran:
+        model = make_model(name, 2**20, jit_compile=True)
+        use(model, rows=2**18, batch=2**18)
+    assert model.jit_compile and not ran
+
+
+@each_alone
+@pytest.mark.parametrize("width", [40, 700])
+def test_a_feature_space_is_fused_at_any_width_that_gains(width, by):
+    features = {f"f{i}": keras.utils.FeatureSpace.integer_hashed(width) for i in range(8)}
+    space = keras.utils.FeatureSpace(features)
+    model = keras.Model(space.get_inputs(), layers.Dense(1)(space.get_encoded_features()))
+    data = {name: np.arange(5, dtype=np.int32)[:, None] for name in features}
+    with fusion(stock=True, by=by), watching() as (ran, left):
+        result = model.predict_on_batch(data)
+    assert (ran, left) == ({"Product": 1}, set())
+    np.testing.assert_allclose(result, model(data), atol=1e-6)
 
 
 @pytest.mark.parametrize("policy", ["mixed_float16", "mixed_bfloat16"])
@@ -119,15 +153,22 @@ def test_mirrored_strategy():
         tf.config.set_logical_device_configuration(cpu, halves)
         from tests.fusion.test_keras import check
         with tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]).scope():
-            check("with numbers", replicas=2)
+            for by in ("pass", "rewriter"):
+                check("with numbers", replicas=2, by=by)
     """)
 
 
-def test_strict_still_fires_and_stock_still_refuses():
+@each_alone
+def test_strict_still_fires_and_stock_still_refuses(by):
     for name, message in (("columns", "whole numbers"), ("count", "non-negative")):
         refused = pytest.raises(tf.errors.InvalidArgumentError, match=message)
-        with fusion(stock=True), refused:
-            make_model(name, 200).predict(np.int32([[1, -1]]), verbose=0)
+        with fusion(stock=True, by=by):
+            model = make_model(name, 200)
+            with counting() as ran:
+                model.predict(np.int32([[1, 2]]), verbose=0)
+            assert ran["Product"] == 1
+            with refused:
+                model.predict(np.int32([[1, -1]]), verbose=0)
 
 
 def test_an_exported_stock_model(tmp_path):

@@ -39,7 +39,8 @@ def wide(values):
         (["bags -1 2 1 0 1"], [IDS, ONES[0]], "`weights` must have the shape"),
         (["bags -1 2 1 0 1"], [IDS, IDS], "`weights` must be floats"),
         (["bincount 2 1"], [IDS[None], ONES], "rank 2 or less"),
-        (["numeric"], [IDS], "must be floats"),
+        (["numeric 2"], [IDS], "must be floats"),
+        (["numeric 3"], [ONES], "must be 3 wide"),
         (["one_hot -1 2", "scale"], [IDS, ONES], "must be a scalar"),
         (["one_hot -1 2", "reshape"], [IDS, ONES[0]], "vector of integers"),
         (["one_hot -1 2", "reshape"], [IDS, wide([2**40] * 2 + [-1])], "cannot reshape"),
@@ -80,7 +81,7 @@ FORMS = {
     "columns": (3, 1),
     "bags": (5, 3),
     "bincount": (2, 2),
-    "numeric": (0, 1),
+    "numeric": (1, 1),
 }
 CHANGES = {"scale": (0, 1), "reshape": (0, 1)}
 CHANGES |= dict.fromkeys(["move", "cast", "expand", "squeeze"], (1, 0))

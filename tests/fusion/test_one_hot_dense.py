@@ -1,5 +1,7 @@
 """`OneHotDense` is `OneHotColumns` and then `Dense`, everywhere."""
 
+import warnings
+
 import keras
 import numpy as np
 import pandas as pd
@@ -7,7 +9,7 @@ import pytest
 import tensorflow as tf
 
 from tests import reference
-from tests.fusion.support import whole_numbers, with_gradients
+from tests.fusion.support import stock_tensors, whole_numbers, with_gradients
 from tests.support import FLOATS, assert_same, counting, every_mode, main_modes, run
 from tf_onehot.layers import OneHotColumns, OneHotDense
 
@@ -94,7 +96,13 @@ def test_ids_as_users_hold_them():
         (lambda: make_layer()(IDS[:, :1]), ValueError, "one column for each"),
         (lambda: make_layer()(keras.Input([3])), ValueError, "one column for each"),
         (lambda: make_layer(strict=True)(IDS), tf.errors.InvalidArgumentError, "got -1"),
-        (lambda: make_layer().quantize("int8"), NotImplementedError, "OneHotDense"),
+        (lambda: make_layer().quantize("int8", type_check=False), NotImplementedError, "quantised"),
+        (lambda: make_layer(dtype="int8_from_float32"), NotImplementedError, "cannot be quantised"),
+        (
+            lambda: setattr(make_layer(), "dtype_policy", "int8_from_float32"),
+            NotImplementedError,
+            "cannot be quantised",
+        ),
     ],
 )
 def test_mistakes(call, error, message):
@@ -120,6 +128,28 @@ def test_it_trains_and_is_saved(policy, jit, tmp_path):
     loaded = keras.saving.load_model(tmp_path / "model.keras")
     assert loaded.layers[0].get_config() == layer.get_config()
     assert_same(loaded(ids), model(ids))
+
+
+@pytest.mark.parametrize("outer", ["alone", "float32", "mixed"])
+@pytest.mark.parametrize("policy", ["mixed_float16", "mixed_bfloat16"])
+def test_mixed_precision_casts_no_kernel(policy, outer):
+    call = layer = make_layer(dtype=policy)
+    if outer != "alone":
+        call = keras.Sequential([keras.Input([2], dtype="int32"), layer])
+        call.dtype_policy = policy if outer == "mixed" else outer
+    concrete = tf.function(call).get_concrete_function(tf.TensorSpec([None, 2], tf.int32))
+    assert ("Cast", KERNEL.shape) not in stock_tensors(concrete)
+    assert_same(concrete(IDS), tf.cast(expected(IDS), layer.compute_dtype))
+
+
+def test_quantising_a_model_leaves_it_in_floats():
+    model = keras.Sequential([keras.Input([2], dtype="int32"), make_layer(), keras.layers.Dense(1)])
+    before = model(IDS)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        model.quantize("int8")
+    assert [layer.kernel.dtype for layer in model.layers] == ["float32", "int8"]
+    np.testing.assert_allclose(model(IDS), before, atol=0.2)
 
 
 def test_lora_trains_only_its_factors():

@@ -1,6 +1,8 @@
-"""Fused equals unfused, on random graphs of ops that the pass may and may not see through."""
+"""Fused equals unfused, on random graphs of ops that fusion may and may not see through."""
 
+import itertools
 import math
+import re
 from random import Random
 
 import hypothesis
@@ -9,9 +11,22 @@ import pytest
 import tensorflow as tf
 from hypothesis import strategies as st
 
-from tests.fusion.support import compare, fusion, whole_numbers
+from tests.fusion.support import (
+    assert_close,
+    compare,
+    fusion,
+    stock_tensors,
+    trace,
+    unfused,
+    whole_numbers,
+    with_gradients,
+    without_markers,
+)
+from tests.runtimes import on_litert, on_onnx
 from tests.support import FLOATS, counting
 from tf_onehot import multi_hot, one_hot, one_hot_columns
+
+DEPTH, UNITS, ROWS = 600, 3, 11
 
 
 def as_bags(x):
@@ -26,17 +41,17 @@ def with_width(x, width):
     return x
 
 
-def grow(random, ids, numeric, dtype, lead, budget):
-    """A tensor of shape [batch, *lead, width], and whether the pass should know what it is."""
+def grow(random, ids, numeric, dtype, lead, budget, floats):
+    """A tensor of shape [batch, *lead, width], and whether fusion should know what it is."""
     x = tf.reshape(tf.tile(ids, [1, math.prod(lead)]), [-1, *lead, 3]) + random.randint(-1, 40)
-    depth, ignored = random.choice([120, 240]), random.choice([None, 2])
+    depth, ignored = random.choice([DEPTH, 2 * DEPTH]), random.choice([None, 2])
     options = {"dtype": dtype, "ignore_index": ignored}
 
     def part(lead=lead, dtype=dtype):
-        return grow(random, ids, numeric, dtype, lead, budget - 1)
+        return grow(random, ids, numeric, dtype, lead, budget - 1, floats)
 
     def cast():
-        inner, ok = part(dtype=random.choice(FLOATS))
+        inner, ok = part(dtype=random.choice(floats))
         return tf.cast(inner, dtype), ok
 
     def flatten():
@@ -50,14 +65,14 @@ def grow(random, ids, numeric, dtype, lead, budget):
     def concat():
         parts, oks = zip(*(part() for _ in range(random.randint(1, 3))), strict=True)
         if random.random() < 0.5:
-            floats = tf.reshape(tf.tile(numeric, [1, math.prod(lead)]), [-1, *lead, 2])
-            parts = [*parts[:1], tf.cast(floats, dtype), *parts[1:]]
+            numbers = tf.reshape(tf.tile(numeric, [1, math.prod(lead)]), [-1, *lead, 2])
+            parts = [*parts[:1], tf.cast(numbers, dtype), *parts[1:]]
         return tf.concat(parts, random.choice([-1, len(lead) + 1])), all(oks)
 
     def spoil():
         inner, _ = part()
         return random.choice(
-            [inner * 2, inner[::-1], tf.cast(tf.cast(inner, bool), dtype) + 1]
+            [inner * inner, inner[::-1], tf.cast(tf.cast(inner, bool), dtype) + 1]
         ), False
 
     leaves = [
@@ -73,7 +88,8 @@ def grow(random, ids, numeric, dtype, lead, budget):
     if not lead:
         bounds = {"minlength": depth, "maxlength": depth, "axis": -1}
         leaves += [
-            lambda: (multi_hot(as_bags(x), 1600, counts=True, **options), True),
+            lambda: (multi_hot(as_bags(x), 8 * DEPTH, counts=True, **options), True),
+            lambda: (multi_hot(as_bags(x), 8 * DEPTH, **options), True),
             lambda: (with_width(tf.cast(tf.math.bincount(abs(x), **bounds), dtype), depth), True),
         ]
     return random.choice(
@@ -88,44 +104,123 @@ def programs(draw):
     return np.int32(ids).reshape(rows, 3), draw(st.integers(0, 2**32))
 
 
-def check(ids, seed):
-    dtype = Random(seed).choice([tf.float32, *FLOATS])
+def build(ids, seed, floats=FLOATS):
+    """A model, its arguments, and what is known of it."""
+    dtype = Random(seed).choice([tf.float32, *floats])
     facts = {}
 
     def encode(ids, numeric):
         random = Random(seed)
         lead = random.choice([[], [], [2]])
-        encoding, facts["known"] = grow(random, ids, numeric, dtype, lead, random.randint(0, 3))
+        budget = random.randint(0, 3)
+        encoding, facts["known"] = grow(random, ids, numeric, dtype, lead, budget, floats)
+        facts["read twice"] = random.random() < 0.2
         return encoding, random
 
     def model(ids, numeric, matrix):
         encoding, random = encode(ids, numeric)
         result = random.choice([tf.matmul, lambda a, b: tf.tensordot(a, b, 1)])(encoding, matrix)
-        facts["read twice"] = random.random() < 0.2
         return result + encoding[..., :1] if facts["read twice"] else result
 
     numeric = whole_numbers(len(ids), 2)
-    with tf.Graph().as_default():
+    with tf.Graph().as_default() as graph:
         width = encode(tf.constant(ids), tf.zeros(numeric.shape))[0].shape[-1]
-    matrix = whole_numbers(width, 3, dtype=dtype)
-    ran, left = compare(model, ids, numeric, matrix, known=seed % 4 == 0, stock=True)
+    facts["ops"] = {op.type for op in graph.get_operations()}
+    return model, [tf.constant(ids), numeric, whole_numbers(width, UNITS, dtype=dtype)], facts
+
+
+def check(ids, seed, by):
+    model, args, facts = build(ids, seed)
+    ran, left = compare(model, *args, known=seed % 4 == 0, stock=True, by=by)
     if facts["known"]:
         assert ran["Product"] == ran["ProductGradient"] == 1
         assert bool(left) == facts["read twice"] or len(ids) == 0
     hypothesis.event(f"fused: {'Product' in ran}")
 
 
-@hypothesis.settings(max_examples=70)
+every_way = pytest.mark.parametrize("by", ["pass", "rewriter", "both"])
+
+
+@every_way
+@hypothesis.settings(max_examples=30)
 @hypothesis.given(programs())
-def test_values_and_gradients(program):
-    check(*program)
+def test_values_and_gradients(by, program):
+    check(*program, by)
 
 
 @pytest.mark.slow
-@hypothesis.settings(max_examples=1500)
+@every_way
+@hypothesis.settings(max_examples=600)
 @hypothesis.given(programs())
-def test_values_and_gradients_at_length(program):
-    check(*program)
+def test_values_and_gradients_at_length(by, program):
+    check(*program, by)
+
+
+def on_stock_kernels(function, args):
+    concrete = trace(function, args, known=True)
+    return without_markers(concrete)(*args), [shape for _, shape in stock_tensors(concrete)]
+
+
+def under_xla(function, args):
+    compiled = tf.function(function, jit_compile=True, autograph=False)
+    text = compiled.experimental_get_compiler_ir(*args)("hlo")
+    shapes = [list(map(int, re.findall(r"\d+", x))) for x in re.findall(r"\w\[([\d,<=]+)\]", text)]
+    return compiled(*args), shapes
+
+
+def converted(convert):
+    def run(function, args):
+        """Every argument and result goes in one vector."""
+
+        def flat(vector):
+            pieces = tf.split(vector, [x.shape.num_elements() for x in args])
+            given = [
+                tf.cast(tf.reshape(x, y.shape), y.dtype) for x, y in zip(pieces, args, strict=True)
+            ]
+            return tf.concat([tf.reshape(x, [-1]) for x in function(*given)], 0)
+
+        vector = np.concatenate([np.float32(x).ravel() for x in args])
+        call, like = convert(flat, tf.TensorSpec(vector.shape)), function(*args)
+        pieces = tf.split(call(vector), [x.shape.num_elements() for x in like])
+        return [tf.reshape(x, y.shape) for x, y in zip(pieces, like, strict=True)], call.shapes()
+
+    return run
+
+
+RUNTIMES = {
+    "stock": (on_stock_kernels, FLOATS),
+    "xla": (under_xla, FLOATS),
+    "litert": (converted(on_litert), [tf.float32]),
+    "onnx": (converted(on_onnx), [tf.float32]),
+}
+
+
+def fusable(floats, count):
+    """The first so many programs that need no encoding."""
+    for seed in itertools.count():
+        ids = np.random.default_rng(seed).integers(-2, 250, [ROWS, 3], np.int32)
+        ids[::2, 1] = ids[::2, 0]
+        model, args, facts = build(ids, seed, floats)
+        if facts["known"] and not facts["read twice"]:
+            yield seed, with_gradients(model), args
+            if not (count := count - 1):
+                return
+
+
+@pytest.mark.parametrize("count", [14, pytest.param(200, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("name", RUNTIMES)
+def test_every_runtime_agrees_and_holds_no_tensor_of_batch_by_depth(name, count):
+    run, floats = RUNTIMES[name]
+    for seed, function, args in fusable(floats, count):
+        with fusion(stock=True):
+            actual, shapes = run(function, args)
+        assert_close(actual, unfused(function, *args))
+        sizes = {math.prod(size or 1 for size in shape) for shape in shapes if shape != None}  # noqa: E711
+        matrix = args[2].shape.num_elements()
+        large = [
+            n for n in sizes if n % ROWS == 0 and n >= ROWS * DEPTH and not 0 <= n - matrix < 999
+        ]
+        assert not large, seed
 
 
 def reshaped(ids, shape, matrix):

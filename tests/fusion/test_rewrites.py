@@ -1,11 +1,11 @@
-"""What the pass fuses, what it leaves alone, and what still raises."""
+"""What each rewriter fuses, what it leaves alone, and what still raises."""
 
 import numpy as np
 import pytest
 import tensorflow as tf
 
 import tf_onehot
-from tests.fusion.support import compare, fusion, trace, whole_numbers
+from tests.fusion.support import compare, each_alone, fusion, trace, whole_numbers
 from tests.support import FLOATS, ID_TYPES, assert_same, counting, run_python
 from tests.table import as_ragged
 from tf_onehot import multi_hot, one_hot, one_hot_columns
@@ -51,7 +51,6 @@ FUSED = {
     "weights": lambda x, d: weighted(x),
     "ragged": lambda x, d: multi_hot(as_ragged(x), 800, counts=True),
     "sparse ids": lambda x, d: multi_hot(tf.sparse.from_dense(x), 800),
-    "raw op": lambda x, d: tf_onehot.raw_ops.tf_onehot_one_hot_columns(x, [70, 80]),
     "bools, cast": lambda x, d: tf.cast(hot(x, dtype=tf.bool), tf.float32),
     "int64 counts, cast": lambda x, d: tf.cast(
         multi_hot(x, 200, counts=True, dtype=tf.int64), "float32"
@@ -76,7 +75,34 @@ FUSED = {
     ),
     "rank 3": lambda x, d: one_hot(x, 200),
     "rank 4": lambda x, d: one_hot(x[:, None], 200),
-    "in a nested function": lambda x, d: tf.function(hot)(x),
+    "marks and counts, flattened": lambda x, d: tf.reshape(
+        join(multi_hot(x[:, None], 300), weighted(x[:, None]), tf.expand_dims(d, 1)), [-1, 1006]
+    ),
+    "long marks": lambda x, d: multi_hot(tf.tile(x, [1, 40]), 2000),
+    "long sums": lambda x, d: multi_hot(
+        tf.tile(x, [1, 39]), 2000, counts=True, weights=tf.tile(d, [1, 26])
+    ),
+    "ragged marks": lambda x, d: multi_hot(as_ragged(x), 800),
+    "ragged sums, rounded": lambda x, d: tf.cast(
+        multi_hot(
+            as_ragged(x), 800, counts=True, weights=as_ragged(d[:, :2] / 3), dtype=tf.float16
+        ),
+        tf.float32,
+    ),
+    "counts past bfloat16's": lambda x, d: tf.cast(
+        multi_hot(tf.tile(x[:, :1], [1, 301]), 8000, counts=True, dtype=tf.bfloat16), tf.float32
+    ),
+    "numeric with no gradient": lambda x, d: tf.stop_gradient(join(hot(x), d)),
+}
+FUSED_BY_ONE = {
+    "pass, raw op": lambda x, d: tf_onehot.raw_ops.tf_onehot_one_hot_columns(x, [70, 80]),
+    "pass, in a nested function": lambda x, d: tf.function(hot)(x),
+    "rewriter, scaled": lambda x, d: hot(x) * 2,
+    "rewriter, scaled in part": lambda x, d: join(multi_hot(x, 200) * 3, hot(x), d) * 0.5,
+    "rewriter, ragged and scaled in part": lambda x, d: join(
+        multi_hot(as_ragged(x), 800) * 3, multi_hot(as_ragged(x), 800)
+    ),
+    "rewriter, with its shape ensured": lambda x, d: tf.ensure_shape(hot(x), [None, 200]),
 }
 FUSED_IF_ASKED = {
     "one_hot": lambda x, d: tf.one_hot(x[:, 0], 200),
@@ -108,7 +134,7 @@ LEFT_ALONE = {
     "on_value, wrapped": lambda x, d: tf.cast(tf.cast(hot(x, on_value=300), tf.uint8), tf.float32),
     "transposed": lambda x, d: tf.transpose(one_hot(x, 200), [0, 2, 1]),
     "stacked": lambda x, d: tf.concat([hot(x), hot(x + 1)], 0),
-    "scaled": lambda x, d: hot(x) * 2,
+    "scaled by class": lambda x, d: hot(x) * tf.range(200.0),
     "complex": lambda x, d: hot(x, dtype=tf.complex64),
     "bincount of any length": lambda x, d: tf.cast(
         tf.math.bincount(tf.abs(x), minlength=99, axis=-1), "float32"
@@ -127,47 +153,58 @@ def assert_fused(ran, left):
     assert (ran["Product"], ran["ProductGradient"], left) == (1, 1, set())
 
 
+@each_alone
 @pytest.mark.parametrize("known", [False, True], ids=["unknown batch", "known batch"])
 @cases(FUSED)
-def test_our_encodings_are_fused(encode, known):
-    assert_fused(*times_matrix(encode, known=known))
+def test_our_encodings_are_fused(encode, known, by):
+    assert_fused(*times_matrix(encode, known=known, by=by))
 
 
+@each_alone
 @cases(
     {
         name: FUSED[name]
         for name in ("columns", "ragged", "flattened", "joined to numeric", "rank 3")
     }
 )
-def test_an_empty_batch(encode):
+def test_an_empty_batch(encode, by):
     matrix = whole_numbers(encode(tf.constant(IDS), NUMERIC).shape[-1], 5)
-    assert_fused(*compare(lambda x, d, w: encode(x, d) @ w, IDS[:0], NUMERIC[:0], matrix))
+    assert_fused(*compare(lambda x, d, w: encode(x, d) @ w, IDS[:0], NUMERIC[:0], matrix, by=by))
 
 
+@pytest.mark.parametrize("name", FUSED_BY_ONE)
+def test_what_only_one_of_them_can_see(name):
+    assert_fused(*times_matrix(FUSED_BY_ONE[name], by=name.partition(",")[0]))
+
+
+@each_alone
 @cases(FUSED_IF_ASKED)
-def test_stock_encodings_are_fused_only_if_asked(encode):
-    assert_fused(*times_matrix(encode, stock=True))
-    assert "Product" not in times_matrix(encode)[0]
+def test_stock_encodings_are_fused_only_if_asked(encode, by):
+    assert_fused(*times_matrix(encode, stock=True, by=by))
+    assert "Product" not in times_matrix(encode, by=by)[0]
 
 
+@each_alone
 @cases(LEFT_ALONE)
-def test_what_is_not_provably_equal_or_would_not_gain_is_left_alone(encode):
-    ran, left = times_matrix(encode, stock=True)
+def test_what_is_not_provably_equal_or_would_not_gain_is_left_alone(encode, by):
+    ran, left = times_matrix(encode, stock=True, by=by)
     assert left and not ran.keys() & {"Product", "ProductGradient", "EncodedShape"}
 
 
+@each_alone
 @pytest.mark.parametrize("dtype", ID_TYPES, ids=lambda dtype: dtype.name)
-def test_every_type_of_id(dtype):
+def test_every_type_of_id(dtype, by):
     def encode(x, d):
         ids = tf.cast(x, dtype) if dtype.is_integer else tf.cast(tf.cast(x, tf.float32) / 2, dtype)
         return join(hot(ids), multi_hot(ids, 200, counts=True))
 
-    assert_fused(*times_matrix(encode))
+    assert_fused(*times_matrix(encode, by=by))
 
 
+@each_alone
 @pytest.mark.parametrize("dtype", FLOATS, ids=lambda dtype: dtype.name)
-def test_every_float_type(dtype):
-    assert_fused(*times_matrix(lambda x, d: join(hot(x, dtype=dtype), tf.cast(d, dtype))))
+def test_every_float_type(dtype, by):
+    assert_fused(*times_matrix(lambda x, d: join(hot(x, dtype=dtype), tf.cast(d, dtype)), by=by))
 
 
 @pytest.mark.parametrize("known", [False, True])
@@ -190,18 +227,20 @@ def test_tensordot_and_the_first_batch_matmul():
     )
 
 
-def test_tensordot_after_a_lookup_which_hides_the_rank():
+@each_alone
+def test_tensordot_after_a_lookup_which_hides_the_rank(by):
     keys = tf.range(200, dtype=tf.int64)
     table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(keys, keys[::-1]), -1)
 
     def product(x, w):
         return tf.tensordot(one_hot(table.lookup(x), 200), w, 1)
 
-    assert_fused(*compare(product, np.int64(IDS), whole_numbers(200, 5)))
+    assert_fused(*compare(product, np.int64(IDS), whole_numbers(200, 5), by=by))
 
 
+@each_alone
 @pytest.mark.parametrize("dtype", [tf.float32, tf.bfloat16])
-def test_only_the_numeric_columns_get_a_gradient(dtype):
+def test_only_the_numeric_columns_get_a_gradient(dtype, by):
     """The whole concat's would take a terabyte."""
 
     @tf.function
@@ -212,38 +251,44 @@ def test_only_the_numeric_columns_get_a_gradient(dtype):
         return tape.gradient(result, d)
 
     matrix = whole_numbers(2**20 + 1, 1, dtype=dtype) + 7
-    result = gradient(tf.zeros([2**19], tf.int32), tf.ones([2**19, 1]), matrix)
+    with fusion(by=by):
+        result = gradient(tf.zeros([2**19], tf.int32), tf.ones([2**19, 1]), matrix)
     assert_same(result, np.full([2**19, 1], float(matrix[-1, 0]), np.float32))
 
 
-def test_a_transposed_matrix_is_left_alone():
+@each_alone
+def test_a_transposed_matrix_is_left_alone(by):
     ran, _ = compare(
-        lambda x, w: tf.matmul(hot(x), w, transpose_b=True), IDS, whole_numbers(5, 200)
+        lambda x, w: tf.matmul(hot(x), w, transpose_b=True), IDS, whole_numbers(5, 200), by=by
     )
     assert ran == {"OneHot": 1}
 
 
-def test_a_second_reader_still_gets_the_encoding():
-    ran, _ = compare(lambda x, w: (e := hot(x)) @ w + e[:, :5], IDS, whole_numbers(200, 5))
+@each_alone
+def test_a_second_reader_still_gets_the_encoding(by):
+    ran, _ = compare(lambda x, w: (e := hot(x)) @ w + e[:, :5], IDS, whole_numbers(200, 5), by=by)
     assert ran == {"OneHot": 1, "Product": 1, "ProductGradient": 1}
 
 
-def test_one_fused_product_feeds_another():
+@each_alone
+def test_one_fused_product_feeds_another(by):
     def stack(x, v, w):
         return join(hot(x), hot(x + 1) @ v) @ w
 
-    ran, left = compare(stack, IDS, whole_numbers(200, 2), whole_numbers(202, 5))
+    ran, left = compare(stack, IDS, whole_numbers(200, 2), whole_numbers(202, 5), by=by)
     assert (ran["Product"], ran["ProductGradient"], left) == (2, 2, set())
 
 
-def test_trained_weights_of_a_bag_get_their_gradient():
+@each_alone
+def test_trained_weights_of_a_bag_get_their_gradient(by):
     def product(x, weights, w):
         return multi_hot(x, 200, counts=True, weights=weights) @ w
 
-    assert_fused(*compare(product, IDS, whole_numbers(6, 2), whole_numbers(200, 5)))
+    assert_fused(*compare(product, IDS, whole_numbers(6, 2), whole_numbers(200, 5), by=by))
 
 
-def test_inside_a_loop_and_a_branch():
+@each_alone
+def test_inside_a_loop_and_a_branch(by):
     def loop(x, d, w):
         def step(i, total):
             def gradients():
@@ -256,26 +301,30 @@ def test_inside_a_loop_and_a_branch():
 
         return tf.stop_gradient(tf.while_loop(lambda i, _: i < 3, step, (0, 0.0))[1])
 
-    ran, left = compare(loop, IDS, NUMERIC, whole_numbers(203, 5))
+    ran, left = compare(loop, IDS, NUMERIC, whole_numbers(203, 5), by=by)
     assert (ran["ProductGradient"], left) == (2, set())
 
 
-def test_a_number_that_would_only_meet_zeros_does_not_spread():
+@pytest.mark.parametrize("jit", [False, True])
+def test_a_number_that_would_only_meet_zeros_does_not_spread(jit):
     matrix = np.ones([200, 1], np.float32)
     matrix[[0, 3]] = [[np.inf], [np.nan]]
-    result = tf.function(lambda x: one_hot(x, 200) @ matrix)(tf.constant([0, 1, -1, 3]))
+    result = tf.function(lambda x: one_hot(x, 200) @ matrix, jit_compile=jit)(
+        tf.constant([0, 1, -1, 3])
+    )
     np.testing.assert_equal(result.numpy().ravel(), [np.inf, 1, 0, np.nan])
 
 
 @pytest.mark.parametrize("dtype", [tf.float16, tf.bfloat16])
-def test_half_types_are_summed_in_float32(dtype):
-    @tf.function
+@pytest.mark.parametrize("jit", [False, True])
+def test_half_types_are_summed_in_float32(dtype, jit):
+    @tf.function(jit_compile=jit)
     def sums(x):
         return tf.matmul(one_hot(x, 99, dtype=dtype), tf.ones([4096, 1], dtype), transpose_a=True)
 
     with counting() as ran:
         assert float(sums(tf.zeros([4096], tf.int32))[0, 0]) == 4096
-    assert ran == {"ProductGradient": 1}
+    assert ran == ({} if jit else {"ProductGradient": 1})
 
 
 def of_any_shape(function, *args):
@@ -354,7 +403,8 @@ def test_a_session_may_feed_the_encoding():
     assert_same(result, np.float32([[200]]))
 
 
-def test_the_product_waits_for_whatever_the_encoding_did():
+@each_alone
+def test_the_product_waits_for_whatever_the_encoding_did(by):
     def checked(x, w):
         encoding = hot(x)
         slow = tf.reduce_sum(tf.linalg.expm(tf.fill([200, 200], tf.cast(x[0, 0], "float32") / 200)))
@@ -363,7 +413,11 @@ def test_the_product_waits_for_whatever_the_encoding_did():
         return encoding @ w
 
     args = [tf.constant(IDS), whole_numbers(200, 5)]
-    with counting() as ran, pytest.raises(tf.errors.InvalidArgumentError, match="early"):
+    with (
+        fusion(by=by),
+        counting() as ran,
+        pytest.raises(tf.errors.InvalidArgumentError, match="early"),
+    ):
         trace(checked, args)(*args)
     assert not ran
 

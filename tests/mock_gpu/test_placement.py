@@ -57,6 +57,13 @@ def bags(ids, weights=None, **options):
     return multi_hot(ids, 9, counts=True, weights=weights, **options)
 
 
+def fused(encode):
+    def product(ids, matrix):
+        return encode(ids) @ tf.ensure_shape(matrix, [3200, 2])
+
+    return [with_gradient(product), np.ones((3200, 2), np.float32)]
+
+
 VOID = {"ignore_class": 1}
 SMOOTH = {"label_smoothing": 0.1, "class_weight": {2: 3}, **VOID}
 # Each is named after what it calls, takes the ids, and then any other arrays.
@@ -81,6 +88,13 @@ ON_IDS = {
     "CategoryEncoding": [layers.CategoryEncoding(9, "count")],
     "OneHotColumns": [layers.OneHotColumns([9, 9])],
     "OneHotDense": [with_gradient(through_dense), np.ones((18, 4), np.float32)],
+    "one_hot_columns, fused": fused(lambda x: one_hot_columns(x, [1600] * 2)),
+    "one_hot, fused and flattened": fused(lambda x: tf.reshape(one_hot(x, 1600), [-1, 3200])),
+    "multi_hot, fused": fused(lambda x: multi_hot(x, 3200)),
+    "multi_hot, fused and ragged": fused(lambda x: multi_hot(ragged(x), 3200)),
+    "multi_hot, fused with dropout": fused(
+        lambda x: tf.nn.experimental.stateless_dropout(multi_hot(x, 3200), 0.5, [1, 2])
+    ),
     "SparseCategoricalCrossentropy": [
         with_gradient(losses.SparseCategoricalCrossentropy(True, **SMOOTH)),
         CHANCES,
@@ -106,7 +120,15 @@ def large(placement):
 
 def test_every_public_name_is_here():
     public = {*tf_onehot.__all__, *layers.__all__, *losses.__all__}
-    no_ops = {"accelerate", "kernel_runs", "release_memory", "layers", "losses", "raw_ops"}
+    no_ops = {
+        "accelerate",
+        "explain",
+        "kernel_runs",
+        "release_memory",
+        "layers",
+        "losses",
+        "raw_ops",
+    }
     assert {name.partition(",")[0] for name in ON_IDS | ON_STRINGS} == public - no_ops
 
 

@@ -13,6 +13,7 @@ from typing import Any
 import tensorflow as tf
 
 from .._runtime.constants import constant
+from .._runtime.nans import with_nans
 from .._runtime.tf_private import is_compiling
 
 MAX_RANK = 254  # TensorFlow's.
@@ -64,11 +65,6 @@ def insist(ok: tf.Tensor, message: Message, value: tf.Tensor, *, for_xla: str) -
     return tf.gather(tf.expand_dims(wide, 0), place)
 
 
-def nan_where(refused: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
-    """NaN where `refused`, and otherwise a zero. In ONNX, a select would spread the NaN."""
-    return tf.sqrt(-tf.cast(refused, dtype))
-
-
 class Checks:
     """The run-time checks of one call, whose result has this `dtype`.
 
@@ -94,16 +90,13 @@ class Checks:
             self._faults.append(faults)
         return require
 
+    def faults(self) -> tf.Tensor | None:
+        """Where any check failed, if one can have been dropped."""
+        each = [faults() for faults in self._faults]
+        return functools.reduce(tf.logical_or, each) if each else None
+
     def spoil(self, result: tf.Tensor) -> tf.Tensor:
-        """`result`, with NaN wherever a check failed. All else keeps its bits, even -0.0."""
-        if not self._faults:
-            return result
-        refused = functools.reduce(tf.logical_or, [faults() for faults in self._faults])
-        wide = tf.cast(result, tf.float32) if result.dtype.size < 4 else result  # For TFLite.
-        nan = tf.cast(tf.abs(nan_where(refused, wide.dtype.real_dtype)), wide.dtype)
-        spoiled = tf.cast(wide - nan, result.dtype)
-        spoiled.set_shape(result.shape)
-        return spoiled
+        return with_nans(result, self.faults())
 
 
 def require_countable(shape: tf.TensorShape) -> None:

@@ -179,6 +179,6 @@ def one_hot_columns(
         if sparse:
             return nest(ids, _sparse(values, depths, ignored, dtype))
         result = _COLUMNS(
-            (values,), scope, checks.spoil, depths=depths, ignore_index=ignored, T=dtype
+            (values,), scope, checks.faults, depths=depths, ignore_index=ignored, T=dtype
         )
         return with_flat_values(ids, result)

@@ -248,5 +248,5 @@ def multi_hot(
         if sparse:
             flat = _sparse(*inputs, **attrs)
         else:
-            flat = _MULTI_HOT(inputs, scope, checks.spoil, **attrs)
+            flat = _MULTI_HOT(inputs, scope, checks.faults, **attrs)
         return rows.restore(flat) if rows else _restore_rows(ids, flat, bool(splits))

@@ -213,5 +213,5 @@ def one_hot(
             values = require_zero(off, values)
             return nest(ids, _sparse(values, depth, on, axis, ignored))
         inputs = values, depth, on, off
-        result = _ONE_HOT(inputs, scope, checks.spoil, axis=axis, ignore_index=ignored)
+        result = _ONE_HOT(inputs, scope, checks.faults, axis=axis, ignore_index=ignored)
         return with_flat_values(ids, result)

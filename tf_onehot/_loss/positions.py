@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
-from .._args.checks import nan_where
 from .._runtime.constants import constant
+from .._runtime.nans import nan_where
 from .._runtime.signature import Signature
 from .._stock.classes import below, count_to, flatten, shape_of, widen
 

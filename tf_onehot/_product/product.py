@@ -1,7 +1,4 @@
-"""The product of a table's encoding and a matrix, and its gradient: their stock forms.
-
-The pass gives these ops encodings of every kind. Python gives them only a table's columns.
-"""
+"""The product of an encoding and a matrix, and of its transpose: the ops and their gradients."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,49 +6,43 @@ from typing import Any
 import tensorflow as tf
 
 from .._args.arguments import ignored_class
-from .._encode.columns import cells_of
-from .._runtime.constants import constant
 from .._runtime.dispatch import Op
 from .._runtime.signature import Signature
-from .._stock.classes import flatten, join, take
-
-
-def _read_step(steps: Sequence[str]) -> tuple[list[int], int]:
-    """The depths and the ignored class. cc/tf/steps.h has the format."""
-    name, *numbers = steps[0].split()
-    if name != "columns" or len(steps) > 1:
-        raise NotImplementedError(f"only a table's product has a gradient, got the steps {steps}")
-    ignored, *depths = map(int, numbers)
-    return depths, ignored
-
-
-def _for_sums(x: tf.Tensor) -> tf.Tensor:
-    return x if x.dtype == tf.float64 else tf.cast(x, tf.float32)
+from .entries import every_id
+from .parts import Part, as_steps, from_steps, starts_of
+from .sums import dots, multiply, multiply_transposed, sum_type, times
 
 
 def _stock(
-    matrix: tf.Tensor, inputs: Sequence[tf.Tensor], steps: Sequence[str], **_: Any
+    matrix: tf.Tensor, inputs: Sequence[tf.Tensor], steps: Sequence[str], shape: Any, **_: Any
 ) -> tf.Tensor:
-    cells, valid = cells_of(inputs[0], *_read_step(steps))
-    # Cast first: TFLite cannot gather float16.
-    rows = take(_for_sums(matrix), tf.where(valid, cells, constant(0, tf.int64)))
-    kept = tf.where(tf.expand_dims(valid, -1), rows, constant(0, rows.dtype))
-    # ONNX Runtime 1.23 skips an empty sum over a negative axis.
-    return tf.cast(tf.reduce_sum(kept, axis=(kept.shape.rank or 0) - 2), matrix.dtype)
+    result = tf.cast(multiply(from_steps(steps, inputs), matrix), matrix.dtype)
+    result.set_shape(shape)
+    return result
 
 
-def _stock_gradient(
-    upstream: tf.Tensor, inputs: Sequence[tf.Tensor], steps: Sequence[str], **_: Any
+def _stock_transposed(
+    upstream: tf.Tensor, inputs: Sequence[tf.Tensor], steps: Sequence[str], shape: Any, **_: Any
 ) -> tf.Tensor:
-    depths, ignored = _read_step(steps)
-    cells, valid = cells_of(inputs[0], depths, ignored)
-    units = tf.shape(upstream)[-1:]
-    terms = tf.broadcast_to(tf.expand_dims(_for_sums(upstream), -2), join(tf.shape(cells), units))
-    terms = tf.reshape(terms, join(tf.stack([tf.size(cells)]), units))
-    segments = flatten(tf.where(valid, cells, constant(-1, tf.int64)))
-    sums = tf.math.unsorted_segment_sum(terms, segments, constant(sum(depths), tf.int64))
-    sums.set_shape([sum(depths), upstream.shape[-1]])
-    return tf.cast(sums, upstream.dtype)
+    result = tf.cast(multiply_transposed(from_steps(steps, inputs), upstream), upstream.dtype)
+    result.set_shape(shape)
+    return result
+
+
+def _for_inputs(parts: Sequence[Part], matrix: tf.Tensor, upstream: tf.Tensor) -> list[Any]:
+    """The gradient of `sum(encoding @ matrix * upstream)` for each input that the steps take."""
+    gradients: list[Any] = []
+    for part, start in zip(parts, starts_of(parts), strict=False):
+        if part.kind == "numeric":
+            wide = tf.cast(upstream, sum_type(upstream.dtype))
+            own = times(wide, matrix[start : start + part.width], transposed=True)
+            gradients.append(tf.cast(own, part.values.dtype))
+            continue
+        gradients += [None] * (1 + (part.splits is not None))
+        if part.weights is not None:
+            own = dots(matrix, upstream, every_id(part, start))
+            gradients.append(tf.cast(own, part.weights.dtype))
+    return gradients
 
 
 def _gradient(
@@ -62,11 +53,13 @@ def _gradient(
     steps: Sequence[str],
     **_: Any,
 ) -> dict[str, Any]:
-    _read_step(steps)
-    return {"matrix": _GRADIENT((upstream, inputs), steps=steps, shape=matrix.shape)}
+    return {
+        "inputs": _for_inputs(from_steps(steps, inputs), matrix, upstream),
+        "matrix": _TRANSPOSED((upstream, inputs), steps=steps, shape=matrix.shape),
+    }
 
 
-def _second_gradient(
+def _gradient_of_transposed(
     given: tf.Tensor,
     result: tf.Tensor,
     upstream: tf.Tensor,
@@ -75,8 +68,10 @@ def _second_gradient(
     **_: Any,
 ) -> dict[str, Any]:
     """Each op is the other's transpose."""
-    _read_step(steps)
-    return {"upstream": _PRODUCT((given, inputs), steps=steps, shape=upstream.shape)}
+    return {
+        "inputs": _for_inputs(from_steps(steps, inputs), given, upstream),
+        "upstream": _PRODUCT((given, inputs), steps=steps, shape=upstream.shape),
+    }
 
 
 _ENCODING = "steps: list(string), shape: shape"
@@ -85,19 +80,40 @@ Signature("TfOnehot>EncodedShape", "inputs: *TI", f"{_ENCODING}, out_type: type,
 _PRODUCT = Op(
     Signature("TfOnehot>Product", "matrix: T, inputs: *TI", f"{_ENCODING}, batches: string"),
     _stock,
-    differentiable=["matrix"],
+    differentiable=["matrix", "inputs"],
     gradient=_gradient,
 )
-_GRADIENT = Op(
+_TRANSPOSED = Op(
     Signature(
         "TfOnehot>ProductGradient",
         "upstream: T, inputs: *TI",
         f"{_ENCODING}, batches: string, sum: bool",
     ),
-    _stock_gradient,
-    differentiable=["upstream"],
-    gradient=_second_gradient,
+    _stock_transposed,
+    differentiable=["upstream", "inputs"],
+    gradient=_gradient_of_transposed,
 )
+
+
+def product(
+    parts: Sequence[Part], matrix: tf.Tensor, shape: tf.TensorShape, faults: tf.Tensor | None = None
+) -> tf.Tensor:
+    """`encoding @ matrix`, of which `shape` is known. The encoding has rank 2 or more.
+
+    Where checks are dropped, it is NaN in the rows that have `faults`.
+    """
+    steps, inputs = as_steps(parts)
+    return _PRODUCT((matrix, inputs), None, lambda: faults, steps=steps, shape=shape)
+
+
+def transposed_product(
+    parts: Sequence[Part], upstream: tf.Tensor, faults: tf.Tensor | None = None
+) -> tf.Tensor:
+    """The gradient for that matrix, which any fault makes NaN throughout."""
+    steps, inputs = as_steps(parts)
+    shape = tf.TensorShape([starts_of(parts)[-1], upstream.shape[-1]])
+    refused = None if faults is None else tf.reduce_any(faults)
+    return _TRANSPOSED((upstream, inputs), None, lambda: refused, steps=steps, shape=shape)
 
 
 def columns_product(
@@ -107,7 +123,6 @@ def columns_product(
     has_rows = (ids.shape.rank or 0) >= 2
     if not has_rows:
         ids = tf.expand_dims(ids, 0)
-    step = " ".join(map(str, ["columns", ignored_class(ignore_index), *depths]))
-    shape = ids.shape[:-1].concatenate(matrix.shape[-1:])
-    result = _PRODUCT((matrix, [ids]), steps=[step], shape=shape)
+    part = Part("columns", ids, tuple(depths), ignored_class(ignore_index))
+    result = product([part], matrix, ids.shape[:-1].concatenate(matrix.shape[-1:]))
     return result if has_rows else tf.squeeze(result, 0)

@@ -11,7 +11,8 @@ import tensorflow as tf
 
 from .gpus import gpus_are_usable, warn_if_built_without_cuda
 from .library import ops
-from .marker import mark, without_gradient
+from .marker import mark, set_faults, without_gradient
+from .nans import with_nans
 from .signature import Signature
 from .tf_private import eager_device, kernel_devices, local_task, set_gradient, stop_recording
 
@@ -33,12 +34,19 @@ def _kernel_device(scope: str) -> str | None:
     return None
 
 
+def _marked(results: Any, call: Any, inputs: Any, name: str | None, faults: Any) -> list[tf.Tensor]:
+    marked = mark(results, call, inputs, name)
+    if faults is not None:
+        set_faults(marked[0].op, faults)
+    return marked
+
+
 class Op:
     """A custom op, and the same computation in stock ops.
 
     Call it with its inputs, in the order of its definition, and the attrs that they do not
-    imply. It returns its output, or a sequence if it has several. While tracing, `spoil` is
-    applied to the stock form's outputs alone: where our kernel runs, so do assertions.
+    imply. It returns its output, or a sequence if it has several. While tracing, the stock
+    form's first output is NaN wherever `faults()`: where our kernel runs, so do assertions.
 
     Args:
         signature: As the library registers it.
@@ -78,7 +86,7 @@ class Op:
         self,
         inputs: Sequence[Any],
         name: str | None = None,
-        spoil: Callable[[tf.Tensor], tf.Tensor] = lambda result: result,
+        faults: Callable[[], tf.Tensor | None] = lambda: None,
         **attrs: Any,
     ) -> Any:
         if (device := eager_device()) is not None:
@@ -86,11 +94,12 @@ class Op:
                 return self._custom(*inputs, **attrs)
             return self._run_stock_eagerly(inputs, attrs)
         warn_if_built_without_cuda()
-        results = list(map(spoil, tf.nest.flatten(self._stock(*inputs, **attrs))))
+        results = tf.nest.flatten(self._stock(*inputs, **attrs))
+        results[0] = with_nans(results[0], refused := faults())
         call = self._signature.describe(inputs, attrs)
         if self._gradient is None or not self._sources(inputs):
             flat = list(map(without_gradient, tf.nest.flatten(inputs)))
-            return self._pack(mark(results, call, flat, name))
+            return self._pack(_marked(results, call, flat, name, refused))
 
         # The gradient belongs to the marker, so that nothing needs the stock form. It is not
         # saved: a loaded graph, which must work without this package, goes through that form.
@@ -99,7 +108,7 @@ class Op:
             for given, is_source in zip(inputs, self._differentiable, strict=True)
         ]
         with stop_recording():
-            marked = mark(results, call, tf.nest.flatten(inputs), name)
+            marked = _marked(results, call, tf.nest.flatten(inputs), name, refused)
         return self._with_gradient(marked, inputs, attrs)
 
     def _run_stock_eagerly(self, inputs: Sequence[Any], attrs: Mapping[str, Any]) -> Any:

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import tensorflow as tf
@@ -81,17 +81,34 @@ class Signature:
         values = {name: attr_value(x, self.attr_types[name], name) for name, x in every.items()}
         return tf.compat.v1.NameAttrList(name=self.name, attr=values)
 
-    def arguments_of(self, op: tf.Operation) -> tuple[list[Any], dict[str, Any]]:
-        """The inputs and attrs with which a node of this op was called."""
-        flat, inputs = iter(op.inputs), []
+    def _grouped(self, flat: Iterable[tf.Tensor], read: Callable[[str], Any]) -> list[Any]:
+        rest, inputs = iter(flat), []
         for argument in self.inputs:
             if argument.number_attr:
-                inputs.append(list(itertools.islice(flat, op.get_attr(argument.number_attr))))
+                inputs.append(list(itertools.islice(rest, read(argument.number_attr))))
             elif argument.type_list_attr:
-                inputs.append([next(flat) for _ in op.get_attr(argument.type_list_attr)])
+                inputs.append([next(rest) for _ in read(argument.type_list_attr)])
             else:
-                inputs.append(next(flat))
-        return inputs, {x: tf.nest.map_structure(_as_text, op.get_attr(x)) for x in self._given}
+                inputs.append(next(rest))
+        return inputs
+
+    def arguments_of(self, op: tf.Operation) -> tuple[list[Any], dict[str, Any]]:
+        """The inputs and attrs with which a node of this op was called."""
+        attrs = {name: tf.nest.map_structure(_as_text, op.get_attr(name)) for name in self._given}
+        return self._grouped(op.inputs, op.get_attr), attrs
+
+    def arguments_in(
+        self, flat: Iterable[tf.Tensor], call: tf.compat.v1.NameAttrList
+    ) -> tuple[list[Any], dict[str, Any]]:
+        """The same for a marker's call. Types and shapes stay as protobuf has them."""
+        attrs = {name: _value(call.attr[name]) for name in call.attr}
+        return self._grouped(flat, attrs.__getitem__), attrs
+
+
+def _value(attr: tf.compat.v1.AttrValue) -> Any:
+    if (kind := attr.WhichOneof("value")) != "list":
+        return _as_text(getattr(attr, kind))
+    return [_as_text(item) for _, items in attr.list.ListFields() for item in items]
 
 
 def _as_text(value: Any) -> Any:

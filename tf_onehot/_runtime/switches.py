@@ -4,7 +4,7 @@ import ctypes
 import dataclasses
 import os
 
-from . import library
+from . import library, thresholds
 
 _tell_the_pass = library.function("SetSwitches", None, *[ctypes.c_bool] * 3)
 
@@ -31,7 +31,8 @@ def accelerate(enabled: bool = True, *, fuse: bool = False) -> None:
     Args:
         enabled: False turns it off again, fusion included.
         fuse: Whether a stock one-hot or bincount that feeds a matrix product is fused into
-            it, as our own encoders are. Sums are then rounded in another order.
+            it, as our own encoders are. Functions traced from now on stay so in every runtime,
+            and when saved. Sums are then rounded in another order.
     """
     current.accelerate, current.fuse_plain = bool(enabled), bool(enabled and fuse)
     _tell_the_pass(*dataclasses.astuple(current))
@@ -50,4 +51,7 @@ def _read_fuse() -> bool:
     return text == "1"
 
 
+library.function("SetThresholds", None, *[ctypes.c_int] * 3)(
+    thresholds.CELLS_PER_ENTRY, thresholds.ENTRIES_PER_BAG_ID, thresholds.USUAL_BAG
+)
 set_fusion(_read_fuse())

@@ -1,19 +1,22 @@
 """Every private TensorFlow API that this package uses."""
 
 import functools
-from collections.abc import Callable, Sequence
+import importlib
+import inspect
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import tensorflow as tf
 from tensorflow.python import pywrap_tfe
 from tensorflow.python.eager import context, core, record
 from tensorflow.python.framework import kernels, op_def_library, ops, tensor_util
-from tensorflow.python.ops import control_flow_util
+from tensorflow.python.ops import control_flow_util, control_flow_util_v2, handle_data_util
 from tensorflow.python.util import _pywrap_util_port
 
 EagerTensor = ops.EagerTensor
 attr_value = op_def_library.value_to_attr_value
 evaluate_constant = tensor_util.try_evaluate_constant
+copy_handle_data = handle_data_util.copy_handle_data
 stop_recording = record.stop_recording
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -33,13 +36,76 @@ def set_gradient(
     `backward` takes those inputs, then each upstream gradient. It must use no other tensor: in
     a branch or a loop, the node's own inputs stand for those that were captured from outside.
     """
-    own = functools.partial(backward, inputs)
     if tf.is_symbolic_tensor(outputs[0]):
         node = outputs[0].op
         skipped = len(node.inputs) - len(inputs)
-        own = functools.partial(backward, list(node.inputs[skipped:]))
-        node._gradient_function = lambda _, *upstream: [None] * skipped + own(*upstream)
-    record.record_operation("Marker", list(outputs), list(inputs), own)
+        # The inputs are read only then, since the rewriter may move them.
+        node._gradient_function = lambda op, *upstream: (
+            [None] * skipped + backward(list(op.inputs[skipped:]), *upstream)
+        )
+    record.record_operation(
+        "Marker", list(outputs), list(inputs), functools.partial(backward, inputs)
+    )
+
+
+def on_each_trace(transform: Callable[[tf.Graph], None]) -> bool:
+    """Has TensorFlow hand over each body that it traces. False if it no longer can."""
+    try:
+        hooks = importlib.import_module("tensorflow.python.eager.polymorphic_function.transform")
+        hooks.FUNC_GRAPH_TRANSFORMS.append(transform)
+    except (ImportError, AttributeError):
+        return False
+    return True
+
+
+def move_readers(graph: tf.Graph, moves: Mapping[Any, tf.Tensor]) -> None:
+    """Has whatever reads or waits for each old tensor, given by its `ref`, use the new one."""
+    for old, new in moves.items():
+        for reader in old.deref().consumers():
+            for place, x in enumerate(reader.inputs):
+                if x is old.deref():
+                    reader._update_input(place, new)
+    graph.outputs[:] = [moves.get(x.ref(), x) for x in graph.outputs]
+    replaced = {old.deref().op: new.op for old, new in moves.items()}
+    for waiter in {each for op in replaced for each in op._control_outputs}:
+        waits = [replaced.get(op, op) for op in waiter.control_inputs]
+        waiter._remove_all_control_inputs()
+        waiter._add_control_inputs(waits)
+
+
+def wait_for_scope(op: tf.Operation) -> None:
+    """Gives `op` the control dependencies in force, which it lacks if an input of it has them."""
+    waits = {
+        each for scope in op.graph._control_dependencies_stack for each in scope.control_inputs
+    }
+    op._add_control_inputs(sorted(waits - set(op.control_inputs), key=lambda each: each.name))
+
+
+def is_stateful(op: tf.Operation) -> bool:
+    return op._is_stateful
+
+
+def is_in_v1_context(op: tf.Operation) -> bool:
+    return control_flow_util.IsInWhileLoop(op) or control_flow_util.IsInCond(op)
+
+
+def count_custom_results(op: tf.Operation) -> int:
+    """How many inputs of `tf.custom_gradient`'s node are results. The rest are arguments."""
+    try:
+        inner = inspect.getclosurevars(ops.get_gradient_function(op)).nonlocals["tape_grad_fn"]
+        return inspect.getclosurevars(inner).nonlocals["flat_result_len"]
+    except (LookupError, TypeError):
+        return len(op.inputs)
+
+
+def is_gradient_body(graph: tf.Graph) -> bool:
+    """Whether it is the gradient of a branch or a loop."""
+    return hasattr(graph, "_forward_graph")
+
+
+def function_body(op: tf.Operation, name: str) -> tf.Graph:
+    """The graph of the function of that name, which `op` calls."""
+    return control_flow_util_v2.get_func_graph(op, None, name)
 
 
 def kernel_devices(op: str) -> set[str]:

@@ -158,3 +158,12 @@ def cell_of_each_id(
     )
     rows = take(tf.cumsum(steps), tf.range(zero, tf.size(classes, tf.int64)))
     return flat_cells(rows, classes, depth)
+
+
+def wide_row_of_each_id(ids: tf.Tensor, splits: tf.Tensor) -> tf.Tensor:
+    """`row_of_each_id` for int64 ids in ragged bags, as int64, which a GPU keeps."""
+    count, starts, ends = tf.size(ids, tf.int64), splits[:-1], splits[1:]
+    rows, zeros = tf.range(tf.size(starts, tf.int64)), _room_for_steps(ids)
+    places = (tf.where(below(starts, ends), x, count)[:, None] for x in (starts, ends))
+    up, down = (tf.tensor_scatter_nd_update(zeros, tf.cast(x, tf.int32), rows) for x in places)
+    return take(tf.cumsum(up - down), tf.range(count))

@@ -19,8 +19,8 @@ from ._base import IdLayer, Shape, public
 class OneHotDense(IdLayer, keras.layers.Dense):
     """`OneHotColumns` and then `Dense`, as one layer that never makes the encoding.
 
-    In a graph on CPU, those two layers are fused if the encoding is wide. This one also gains
-    where they are not: eagerly, under XLA, on a GPU, and in Serving, TFLite and ONNX.
+    In a graph, those two layers are fused anyway if the encoding is wide. This one gains in eager
+    calls too. It cannot be quantised by Keras.
 
     >>> rows = keras.initializers.Constant([[1], [2], [10], [20], [30]])
     >>> layer = tf_onehot.layers.OneHotDense([2, 3], 1, kernel_initializer=rows)
@@ -55,8 +55,14 @@ class OneHotDense(IdLayer, keras.layers.Dense):
         super().__init__(depths, strict, ignore_index, units, activation, use_bias, *args, **kwargs)
         if not tf.as_dtype(self.compute_dtype).is_floating:
             raise TypeError(f"`dtype` must be a float type, got {self.compute_dtype}")
+        if self.quantization_mode or kwargs.get("quantization_config"):
+            self.quantize(self.quantization_mode)
         self.depths = tuple(depths)
         self.input_spec = None
+
+    def add_weight(self, *args: Any, **kwargs: Any) -> keras.Variable:
+        # Under mixed precision the sums are cast, not the whole kernel.
+        return super().add_weight(*args, **{**kwargs, "autocast": False})
 
     def build(self, input_shape: Shape | None) -> None:
         super().build((None, sum(self.depths)))
@@ -66,12 +72,19 @@ class OneHotDense(IdLayer, keras.layers.Dense):
     def call(self, inputs: AnyTensor) -> AnyTensor:
         checks = Checks()
         ids = read_columns(inputs, self.depths, self.ignore_index, checks if self.strict else None)
-        kernel = keras.ops.cast(self.kernel, self.compute_dtype)
+        kernel = tf.convert_to_tensor(self.kernel)
         result = columns_product(flat_values(ids), self.depths, self.ignore_index, kernel)
+        result = tf.cast(result, self.compute_dtype)
         if self.use_bias:
             result += keras.ops.cast(self.bias, self.compute_dtype)
         # After the activation, which might turn NaN into 0.
         return with_flat_values(ids, checks.spoil(self.activation(result)))
+
+    def quantize(self, *args: Any, **kwargs: Any) -> None:
+        raise NotImplementedError(
+            f"OneHotDense {self.name!r} cannot be quantised, since Keras would take its ids for "
+            "numbers: keep it in floats, or quantise the export with TFLite"
+        )
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         check_columns(tf.TensorShape(input_shape), len(self.depths))

@@ -1,0 +1,121 @@
+"""Lists the cells that a part's ids light, in stock ops. All is int64, which a GPU keeps."""
+
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from .._encode.columns import cells_of
+from .._runtime.constants import constant
+from .._stock.bags import wide_row_of_each_id
+from .._stock.classes import ascending, flatten, join, take, wide_classes
+from .parts import Part
+
+# Under XLA, comparing all pairs of a bag is quicker than sorting it up to this size.
+_MOST_COMPARED = 64
+
+
+class Entries(NamedTuple):
+    """Terms of an encoding's cells. Several may add to one cell.
+
+    Attributes:
+        cells: Each one's place in its row, or -1. The last axis runs along a row.
+        weights: What each adds, if not 1.
+        rows: For ragged bags, each one's row. All three are then vectors.
+    """
+
+    cells: tf.Tensor
+    weights: tf.Tensor | None = None
+    rows: tf.Tensor | None = None
+
+
+def only(kept: tf.Tensor, cells: tf.Tensor) -> tf.Tensor:
+    return tf.where(kept, cells, constant(-1, tf.int64))
+
+
+def is_lit(cells: tf.Tensor) -> tf.Tensor:
+    return cells >= constant(0, tf.int64)
+
+
+def last_axis(x: tf.Tensor) -> int:
+    """Not negative if it need not be: ONNX Runtime 1.23 skips an empty sum over such an axis."""
+    return (x.shape.rank or 0) - 1
+
+
+def with_spare(x: tf.Tensor, value: int) -> tf.Tensor:
+    """One more along the last axis. XLA and the converters fail on an empty one."""
+    shape = join(tf.shape(x)[:-1], constant([1], tf.int32))
+    return tf.concat([x, tf.fill(shape, constant(value, x.dtype))], last_axis(x))
+
+
+def every_id(part: Part, start: int = 0) -> Entries:
+    """One for each id, repeats included, in a row where the part begins at `start`."""
+    if part.kind == "columns":
+        cells, valid = cells_of(part.values, part.depths, part.ignored)
+    else:
+        cells, valid = wide_classes(part.values, constant(part.width, tf.int64), part.ignored)
+    cells = only(valid, cells + constant(start, tf.int64) if start else cells)
+    if part.kind == "one_hot":
+        return Entries(tf.expand_dims(cells, constant(-1, tf.int32)))
+    weights = part.weights
+    if weights is not None and not (
+        cells.shape.is_fully_defined() and cells.shape == weights.shape
+    ):
+        # Fails on another shape, which might otherwise broadcast.
+        weights = tf.stack([weights, tf.zeros_like(cells, weights.dtype)])[0]
+    rows = None if part.splits is None else wide_row_of_each_id(cells, part.splits)
+    return Entries(cells, weights, rows)
+
+
+def _is_first(ordered: tf.Tensor) -> tf.Tensor:
+    """Whether each differs from the one before it along the last axis. None may be -2."""
+    first = tf.fill(join(tf.shape(ordered)[:-1], constant([1], tf.int32)), constant(-2, tf.int64))
+    return tf.not_equal(ordered, tf.concat([first, ordered], last_axis(ordered))[..., :-1])
+
+
+def _without_repeats(entries: Entries, width: int) -> Entries:
+    cells, _, rows = entries
+    if rows is not None:
+        keys = with_spare(only(is_lit(cells), rows * constant(width, tf.int64) + cells), -1)
+        keys, order = tf.math.top_k(keys, tf.size(keys))
+        cells, rows = take(with_spare(cells, -1), order), take(with_spare(rows, 0), order)
+        return Entries(only(_is_first(keys), cells), None, rows)
+    if (size := cells.shape[-1]) is not None and size <= _MOST_COMPARED:
+        if size <= 1:
+            return entries
+        is_same = tf.equal(tf.expand_dims(cells, -1), tf.expand_dims(cells, -2))
+        is_repeat = is_same & constant(np.tri(size, k=-1, dtype=bool))
+        return Entries(only(~tf.reduce_any(is_repeat, last_axis(is_repeat)), cells))
+    cells = cells if size else with_spare(cells, -1)
+    cells = tf.math.top_k(cells, size or tf.shape(cells)[-1]).values
+    return Entries(only(_is_first(cells), cells))
+
+
+def entries_of(part: Part, start: int = 0) -> Entries:
+    """Those that add up to the cells of a part that is not numeric."""
+    entries = every_id(part, start)
+    is_marks = part.kind == "bags" and not part.counts
+    return _without_repeats(entries, start + part.width) if is_marks else entries
+
+
+def row_numbers(x: tf.Tensor) -> tf.Tensor:
+    """The number of each row of `x`, in its shape but for a last axis of 1."""
+    shape = join(tf.shape(x)[:-1], constant([1], tf.int32))
+    count = tf.reduce_prod(tf.cast(shape, tf.int64))
+    return tf.reshape(tf.range(constant(0, tf.int64), count), shape)
+
+
+def totals(entries: Entries, width: int, dtype: tf.DType) -> tf.Tensor:
+    """Weights that put each cell's whole sum, as `dtype`, on one of its entries."""
+    cells, weights, rows = entries
+    weights = tf.ones_like(cells, dtype) if weights is None else tf.cast(weights, dtype)
+    if rows is None and cells.shape[-1] == 1:
+        return weights
+    rows = row_numbers(cells) if rows is None else rows
+    keys = with_spare(flatten(rows * (width + 1) + cells + 1), 0)
+    order, count = ascending(keys), tf.size(keys)
+    is_first = _is_first(take(keys, order))
+    groups = tf.cumsum(tf.cast(is_first, tf.int64)) - 1
+    sums = tf.math.unsorted_segment_sum(take(with_spare(flatten(weights), 0), order), groups, count)
+    placed = take(tf.where(is_first, take(sums, groups), constant(0, dtype)), ascending(order))
+    return tf.reshape(placed[:-1], tf.shape(cells))

@@ -1,0 +1,19 @@
+"""Puts NaN where a check would have refused, for the runtimes that drop assertions."""
+
+import tensorflow as tf
+
+
+def nan_where(refused: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
+    """NaN where `refused`, and otherwise a zero. In ONNX, a select would spread the NaN."""
+    return tf.sqrt(-tf.cast(refused, dtype))
+
+
+def with_nans(result: tf.Tensor, refused: tf.Tensor | None) -> tf.Tensor:
+    """`refused` broadcasts to the result. All else keeps its bits, even -0.0."""
+    if refused is None:
+        return result
+    wide = tf.cast(result, tf.float32) if result.dtype.size < 4 else result  # For TFLite.
+    nan = tf.cast(tf.abs(nan_where(refused, wide.dtype.real_dtype)), wide.dtype)
+    spoiled = tf.cast(wide - nan, result.dtype)
+    spoiled.set_shape(result.shape)
+    return spoiled
