@@ -16,6 +16,7 @@ SWEEPS = ["sweep", "fusion_sweep"]
 SECTIONS = [
     "jobs",
     "fusion",
+    "fusion_export",
     "losses",
     "language_model",
     "headline",
