@@ -10,10 +10,14 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tf_onehot import multi_hot, one_hot, one_hot_chars, one_hot_columns
+from tf_onehot import multi_hot, one_hot, one_hot_chars, one_hot_columns, to_indices
+from tf_onehot._encode.best_class import best_class
 from tf_onehot._loss.class_sums import class_sums
 from tf_onehot._loss.cross_entropy import cross_entropy
 from tf_onehot._loss.extremes import extremes
+from tf_onehot._loss.in_top import label_in_top
+from tf_onehot._loss.sums_and_entropy import sums_and_entropy
+from tf_onehot._loss.tally import tally
 from tf_onehot._product.parts import Part
 from tf_onehot._product.product import columns_product
 from tf_onehot._product.product import product as product_of
@@ -76,7 +80,29 @@ def looked_up(x):
 
 
 def smoothed(*args, **options):
-    return cross_entropy(*args, **options, smoothing=0.25, class_weights=[2, 3])
+    return cross_entropy(*args, **options, smoothing=0.25, class_weights=[2, 3])[0]
+
+
+def softmax_sums(*args, **options):
+    return class_sums(*args, **options, logits=True)
+
+
+def both(*args, **options):
+    sums, losses = sums_and_entropy(*args, **options, smoothing=0.25)
+    return losses + sums[1, :, :1]
+
+
+def scores(x):
+    return tf.cast(tf.stack([x, 2 * x - 2, 1 - x], -1), tf.float32)
+
+
+def in_top(x):
+    return tf.cast(label_in_top(scores(x), tf.minimum(x, 2), ignored=[-1], k=2), tf.float32)
+
+
+def tallied(x):
+    weights = tf.cast(x + 2, tf.float32)
+    return tally(tf.cast(x * x - 2, tf.int64), tf.minimum(x, 2), weights, tf.constant(3), [-1])
 
 
 CASES = {
@@ -128,6 +154,22 @@ CASES = {
     "class sums' gradient": Case(
         "ClassSumsGradient", lambda x: loss(class_sums, x, True), is_portable=False
     ),
+    "softmax sums": Case("ClassSums", lambda x: loss(softmax_sums, x), onnx_takes_no_ids=False),
+    "softmax sums' gradient": Case(
+        "ClassSumsGradient", lambda x: loss(softmax_sums, x, True), is_portable=False
+    ),
+    "sums and entropy": Case("SumsAndEntropy", lambda x: loss(both, x), onnx_takes_no_ids=False),
+    "their gradient": Case(
+        "SumsAndEntropyGradient", lambda x: loss(both, x, True), is_portable=False
+    ),
+    "best class": Case(
+        "BestClass", lambda x: tf.cast(best_class(scores(x)), tf.float32), onnx_takes_no_ids=False
+    ),
+    "to_indices": Case(
+        "BestClass", lambda x: to_indices(scores(x), depths=[1, 2]), onnx_takes_no_ids=False
+    ),
+    "in the top": Case("LabelInTop", in_top, onnx_takes_no_ids=False),
+    "tally": Case("Tally", tallied, onnx_takes_no_ids=False),
     "extremes": Case("Extremes", lambda x: loss(extremes, x), onnx_takes_no_ids=False),
     "look up": Case("LookUp", looked_up),
     "strings": Case(

@@ -27,7 +27,7 @@ DOCUMENTED = [
     tf_onehot.kernel_runs,
     tf_onehot.explain,
 ]
-for module in (tf_onehot.layers, tf_onehot.losses):
+for module in (tf_onehot.layers, tf_onehot.losses, tf_onehot.metrics):
     DOCUMENTED += [getattr(module, name) for name in module.__all__]
 
 

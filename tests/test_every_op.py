@@ -51,7 +51,7 @@ def test_op_definitions_take_the_types_that_python_does(op):
     }
     assert op.endswith(("Chars", "LookUp")) or allowed["TI"] == REALS == set(ID_TYPES)
     assert set(VALUE_TYPES) == NUMBERS
-    sums = any(name in op for name in ("Product", "CrossEntropy", "ClassSums", "Extremes"))
+    sums = any(name in op for name in ("Product", "Entropy", "ClassSums", "Extremes", "InTop"))
     assert allowed.get("T", NUMBERS) - {tf.string} == (set(FLOATS) if sums else NUMBERS)
 
 

@@ -1,6 +1,6 @@
 """Fast, exact one-hot, multi-hot and column encoders for TensorFlow."""
 
-from . import layers, losses, raw_ops
+from . import layers, losses, metrics, raw_ops
 from ._encode.chars import one_hot_chars
 from ._encode.columns import one_hot_columns
 from ._encode.multi_hot import multi_hot
@@ -18,6 +18,7 @@ __all__ = [
     "kernel_runs",
     "layers",
     "losses",
+    "metrics",
     "multi_hot",
     "one_hot",
     "one_hot_chars",

@@ -1,7 +1,7 @@
 """Keras losses that take ids, never build their one-hot, and wholly ignore a void label."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import keras
@@ -9,9 +9,17 @@ import tensorflow as tf
 
 from ._args.arguments import as_int
 from ._args.inputs import mask_of, with_mask
-from ._loss.arguments import as_class_weight, as_predictions, as_smoothing
+from ._loss.arguments import (
+    IgnoreClass,
+    as_class_weight,
+    as_dice_weights,
+    as_ignore_class,
+    as_number,
+    as_predictions,
+    as_smoothing,
+)
 from ._loss.labels import Labels
-from ._loss.losses import crossentropy, dice, read_predictions
+from ._loss.losses import crossentropy, crossentropy_and_dice, dice, dice_labels, read_predictions
 from ._loss.sample_weights import one_weight_each, shares_of, spread
 from ._runtime.dispatch import name_scope
 from ._runtime.tf_private import skip_autograph
@@ -19,16 +27,12 @@ from ._runtime.tf_private import skip_autograph
 __all__ = [
     "SparseCategoricalCrossentropy",
     "SparseDice",
+    "SparseDiceCrossentropy",
     "sparse_categorical_crossentropy",
     "sparse_dice",
 ]
 
 _serializable = keras.saving.register_keras_serializable("tf_onehot")
-
-
-def _as_ignore_class(value: Any) -> int | None:
-    is_whole = isinstance(value, float) and value.is_integer()
-    return None if value is None else as_int(int(value) if is_whole else value, "ignore_class")
 
 
 @_serializable
@@ -37,7 +41,7 @@ def sparse_categorical_crossentropy(
     y_true: Any,
     y_pred: Any,
     from_logits: bool = False,
-    ignore_class: int | None = None,
+    ignore_class: IgnoreClass = None,
     axis: int = -1,
     label_smoothing: float = 0.0,
     *,
@@ -50,7 +54,7 @@ def sparse_categorical_crossentropy(
     ... ).numpy()
     array([0.6931472, 0. ], dtype=float32)
     """
-    ignore_class = _as_ignore_class(ignore_class)
+    ignore_class = as_ignore_class(ignore_class)
     axis, smoothing = as_int(axis, "axis"), as_smoothing(label_smoothing)
     weights = as_class_weight(class_weight, ignore_class)
     with name_scope("sparse_categorical_crossentropy"):
@@ -66,7 +70,7 @@ def sparse_dice(
     y_true: Any,
     y_pred: Any,
     from_logits: bool = False,
-    ignore_class: int | None = None,
+    ignore_class: IgnoreClass = None,
     axis: int = -1,
 ) -> tf.Tensor:
     """`SparseDice` for each sample: float32, or float64 if `y_pred` is.
@@ -76,7 +80,7 @@ def sparse_dice(
     """
     if mask_of(y_pred) is not None:  # `compile` would apply it again, to the samples' losses.
         raise ValueError("`y_pred` must have no Keras mask, got one: use the class `SparseDice`")
-    options = from_logits, _as_ignore_class(ignore_class), as_int(axis, "axis")
+    options = from_logits, as_ignore_class(ignore_class), as_int(axis, "axis")
     with name_scope("sparse_dice"):
         return dice(y_true, y_pred, *options)
 
@@ -92,11 +96,12 @@ class _IdLoss(keras.losses.Loss):
     """Keras's own `__call__` would round the labels to floats, and copy half predictions."""
 
     autograph_info__ = None  # As `skip_autograph`, which does not cover a callable object.
+    _OPTIONS: tuple[str, ...] = ()
 
     def __init__(
         self,
         from_logits: bool,
-        ignore_class: int | None,
+        ignore_class: IgnoreClass,
         reduction: str | None,
         axis: int,
         name: str | None,
@@ -106,7 +111,7 @@ class _IdLoss(keras.losses.Loss):
         if not tf.as_dtype(self.dtype).is_floating:
             raise TypeError(f"`dtype` must be a float type, got {self.dtype}")
         self.from_logits = bool(from_logits)
-        self.ignore_class = _as_ignore_class(ignore_class)
+        self.ignore_class = as_ignore_class(ignore_class)
         self.axis = as_int(axis, "axis")
 
     def _reduce(self, losses: tf.Tensor, mask: tf.Tensor | None, weights: Any) -> tf.Tensor:
@@ -117,8 +122,14 @@ class _IdLoss(keras.losses.Loss):
         return tf.reduce_sum(reduced) if is_left else reduced
 
     def get_config(self) -> dict[str, Any]:
-        names = "from_logits", "ignore_class", "axis"
+        names = "from_logits", "ignore_class", "axis", *self._OPTIONS
         return {**super().get_config(), **{name: getattr(self, name) for name in names}}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Any:
+        if isinstance(weights := config.get("class_weight"), dict):  # JSON's keys are strings.
+            config = {**config, "class_weight": {int(k): w for k, w in weights.items()}}
+        return cls(**config)
 
 
 @_serializable
@@ -133,8 +144,8 @@ class SparseCategoricalCrossentropy(_IdLoss):
         from_logits: Whether `y_pred` holds logits rather than probabilities. The logits behind
             a softmax along `axis` are used in any case. A probability outside [0, 1] is an
             error, or under XLA a loss of NaN.
-        ignore_class: A label that adds nothing to the loss, its divisor or its gradient. Any
-            other that names no class is an error, or under XLA a loss of NaN.
+        ignore_class: A label, or a list of them, that adds nothing to the loss, its divisor or
+            its gradient. Any other that names no class is an error, or under XLA a loss of NaN.
         reduction: As for Keras's losses.
         axis: That of `y_pred`'s classes. `y_true` lacks it, or has a 1 there.
         label_smoothing: The share of each target that is spread over all classes.
@@ -144,10 +155,12 @@ class SparseCategoricalCrossentropy(_IdLoss):
             acts as each position's `sample_weight`, at any rank.
     """
 
+    _OPTIONS = ("label_smoothing", "class_weight")
+
     def __init__(
         self,
         from_logits: bool = False,
-        ignore_class: int | None = None,
+        ignore_class: IgnoreClass = None,
         reduction: str | None = "sum_over_batch_size",
         axis: int = -1,
         label_smoothing: float = 0.0,
@@ -181,37 +194,31 @@ class SparseCategoricalCrossentropy(_IdLoss):
     @skip_autograph
     def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> tf.Tensor:
         with name_scope("sparse_categorical_crossentropy"):
-            labels: Labels | None = None
             if type(self).call is SparseCategoricalCrossentropy.call:
                 losses, labels, shares = self._losses(y_true, y_pred, sample_weight)
-            else:  # A subclass has a `call` of its own.
-                losses = self.call(y_true, y_pred)
-                shares = shares_of(y_pred, sample_weight, losses, self.axis)
-            masks = [
-                tf.cast(x, tf.bool) for x in (mask_of(losses), shares.get("mask")) if x is not None
-            ]
-            mask = functools.reduce(tf.logical_and, masks) if masks else None
-            loss = self._reduce(losses, mask, weights := shares.get("sample_weight"))
-            if self.class_weight and self.reduction == "mean_with_sample_weight":
-                # The divisor must count class weights too. Keras divides both means by the
-                # number of replicas, which would cancel.
-                if labels is None:
-                    labels = self._labels(y_true, as_predictions(y_pred, self.axis))
-                    weights = None if weights is None else spread(weights, labels.ids, self.axis)
-                replicas = tf.distribute.get_strategy().num_replicas_in_sync
-                divisor = self._reduce(labels.weights(loss.dtype), mask, weights) * replicas
-                loss = tf.math.divide_no_nan(loss, divisor)
-            return tf.cast(loss, self.dtype)
+                return self._finish(losses, shares, lambda: labels)
+            losses = self.call(y_true, y_pred)  # A subclass's own.
+            shares = shares_of(y_pred, sample_weight, losses, self.axis)
+            return self._finish(
+                losses, shares, lambda: self._labels(y_true, as_predictions(y_pred, self.axis))
+            )
 
-    def get_config(self) -> dict[str, Any]:
-        own = {"label_smoothing": self.label_smoothing, "class_weight": self.class_weight}
-        return {**super().get_config(), **own}
-
-    @classmethod
-    def from_config(cls, config: dict[str, Any]) -> "SparseCategoricalCrossentropy":
-        if isinstance(weights := config.get("class_weight"), dict):  # JSON's keys are strings.
-            config = {**config, "class_weight": {int(k): w for k, w in weights.items()}}
-        return cls(**config)
+    def _finish(
+        self, losses: tf.Tensor, shares: dict[str, tf.Tensor], read_labels: Callable[[], Labels]
+    ) -> tf.Tensor:
+        masks = [
+            tf.cast(x, tf.bool) for x in (mask_of(losses), shares.get("mask")) if x is not None
+        ]
+        mask = functools.reduce(tf.logical_and, masks) if masks else None
+        loss = self._reduce(losses, mask, weights := shares.get("sample_weight"))
+        if self.class_weight and self.reduction == "mean_with_sample_weight":
+            # The divisor must count class weights too. Keras divides both means by the
+            # number of replicas, which would cancel.
+            labels, replicas = read_labels(), tf.distribute.get_strategy().num_replicas_in_sync
+            weights = None if weights is None else spread(weights, labels.ids, self.axis)
+            divisor = self._reduce(labels.weights(loss.dtype), mask, weights) * replicas
+            loss = tf.math.divide_no_nan(loss, divisor)
+        return tf.cast(loss, self.dtype)
 
 
 @_serializable
@@ -228,29 +235,39 @@ class SparseDice(_IdLoss):
     Args:
         from_logits: Whether `y_pred` holds logits, to take the softmax of. Otherwise a value
             outside [0, 1] is an error, or under XLA a loss of NaN.
-        ignore_class: A label whose positions are in none of the sums. A sample with no others
-            is left out of the mean. Any other label that names no class is an error, or under
-            XLA a loss of NaN.
+        ignore_class: A label, or a list of them, whose positions are in none of the sums. A
+            sample with no others is left out of the mean. Any other label that names no class is
+            an error, or under XLA a loss of NaN.
         reduction: As for Keras's losses, over the samples, which lie along the first axis.
         axis: That of `y_pred`'s classes. `y_true` lacks it, or has a 1 there.
         name: As for Keras's losses.
         dtype: The type of the result, and that `y_pred` is cast to. The default is `floatx`.
+        class_weight: A weight for each class, or a dict in which absent classes weigh 1, for a
+            sample's mean. A sample whose classes all weigh 0 is left out.
     """
 
     def __init__(
         self,
         from_logits: bool = False,
-        ignore_class: int | None = None,
+        ignore_class: IgnoreClass = None,
         reduction: str | None = "sum_over_batch_size",
         axis: int = -1,
         name: str | None = "sparse_dice",
         dtype: Any = None,
+        *,
+        class_weight: Sequence[float] | Mapping[int, float] | None = None,
     ) -> None:
         super().__init__(from_logits, ignore_class, reduction, axis, name, dtype)
+        self.class_weight = as_dice_weights(class_weight, self.ignore_class)
+
+    def get_config(self) -> dict[str, Any]:
+        # A subclass need not take it.
+        own = {} if self.class_weight is None else {"class_weight": self.class_weight}
+        return {**super().get_config(), **own}
 
     def _losses(self, y_true: Any, y_pred: Any, sample_weight: Any) -> tf.Tensor:
         options = self.from_logits, self.ignore_class, self.axis, tf.as_dtype(self.dtype)
-        return dice(y_true, y_pred, *options, sample_weight)
+        return dice(y_true, y_pred, *options, sample_weight, self.class_weight)
 
     @skip_autograph
     def call(self, y_true: Any, y_pred: Any) -> tf.Tensor:
@@ -264,5 +281,76 @@ class SparseDice(_IdLoss):
                 losses = self._losses(y_true, y_pred, weights)
             else:  # A subclass has a `call` of its own.
                 losses = self.call(y_true, y_pred)
-            weights = None if weights is None else spread(weights, losses, self.axis)
-            return tf.cast(self._reduce(losses, mask_of(losses), weights), self.dtype)
+            return self._finish(losses, weights)
+
+    def _finish(self, losses: tf.Tensor, weights: tf.Tensor | None) -> tf.Tensor:
+        weights = None if weights is None else spread(weights, losses, self.axis)
+        return tf.cast(self._reduce(losses, mask_of(losses), weights), self.dtype)
+
+
+@_serializable
+class SparseDiceCrossentropy(_IdLoss):
+    """`SparseCategoricalCrossentropy` plus `dice_weight` times `SparseDice`.
+
+    Each is reduced as it is alone. Unreduced, a position has its own cross-entropy plus its
+    sample's Dice loss.
+
+    >>> loss = tf_onehot.losses.SparseDiceCrossentropy(from_logits=True, ignore_class=255)
+    >>> round(float(loss([[0, 1, 255]], [[[0.0, 0.0], [0.0, 0.0], [9.0, 1.0]]])), 4)
+    1.1931
+
+    Args:
+        dice_weight: What the Dice loss is multiplied by.
+        label_smoothing: For the cross-entropy alone. Every other argument is given to both.
+    """
+
+    _OPTIONS = ("dice_weight", "label_smoothing", "class_weight")
+
+    def __init__(
+        self,
+        from_logits: bool = False,
+        ignore_class: IgnoreClass = None,
+        reduction: str | None = "sum_over_batch_size",
+        axis: int = -1,
+        name: str | None = "sparse_dice_crossentropy",
+        dtype: Any = None,
+        *,
+        dice_weight: float = 1.0,
+        label_smoothing: float = 0.0,
+        class_weight: Sequence[float] | Mapping[int, float] | None = None,
+    ) -> None:
+        super().__init__(from_logits, ignore_class, reduction, axis, name, dtype)
+        self.dice_weight = as_number(dice_weight, "dice_weight")
+        self.label_smoothing = as_smoothing(label_smoothing)
+        self.class_weight = as_dice_weights(class_weight, self.ignore_class)
+
+    def _sum(self, reduction: str | None, y_true: Any, y_pred: Any, weights: Any) -> tf.Tensor:
+        common = self.from_logits, self.ignore_class, reduction, self.axis
+        named = {"dtype": self.dtype, "class_weight": self.class_weight}
+        entropy = SparseCategoricalCrossentropy(*common, self.label_smoothing, **named)
+        overlaps, weights = SparseDice(*common, **named), one_weight_each(weights)
+        options = self.from_logits, self.axis, tf.as_dtype(self.dtype)
+        x, is_logits = read_predictions(y_pred, *options, prefers_logits=True)
+        if is_logits:
+            labels = dice_labels(y_true, y_pred, x, self.axis, self.ignore_class, self.class_weight)
+            losses, overlap = crossentropy_and_dice(labels, x, self.label_smoothing)
+            shares = shares_of(None, weights, losses, self.axis)  # The labels hold any mask.
+            losses = entropy._finish(losses, shares, lambda: labels)
+            overlap = overlaps._finish(overlap, weights)
+        else:
+            losses, overlap = (each(y_true, y_pred, weights) for each in (entropy, overlaps))
+        return losses + self.dice_weight * spread(overlap, losses)
+
+    @skip_autograph
+    def call(self, y_true: Any, y_pred: Any) -> tf.Tensor:
+        return self._sum(None, y_true, y_pred, None)
+
+    @skip_autograph
+    def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> tf.Tensor:
+        if type(self).call is not SparseDiceCrossentropy.call:
+            raise TypeError(
+                "a subclass of SparseDiceCrossentropy must override `__call__`, not `call`, since "
+                "its two terms are reduced apart"
+            )
+        with name_scope("sparse_dice_crossentropy"):
+            return self._sum(self.reduction, y_true, y_pred, sample_weight)

@@ -16,7 +16,15 @@
 namespace tf_onehot::cpu {
 
 struct ClassSumsJob : Labelled {
-  int64_t samples;  // Divides `outer`.
+  int64_t samples;         // Divides `outer`.
+  bool is_logits = false;  // If so, the predictions are their softmax.
+
+  // For logits, each position's cross-entropy may come from the same pass, as
+  // cross_entropy.h has it but with no class weights. These are reals, or null:
+  // where `ClassSums` writes it, and the gradient for it.
+  void* losses = nullptr;
+  const void* for_losses = nullptr;
+  double smoothing = 0;
 };
 
 // How many doubles `ClassSums` works in.
@@ -28,7 +36,7 @@ void ClassSums(const Machine& machine, const ClassSumsJob& job, double* scratch,
                void* out);
 
 // `upstream` is like that result. `gradient` is like the predictions, which are
-// not read.
+// read only if they are logits.
 void ClassSumsGradient(const Machine& machine, const ClassSumsJob& job,
                        const void* upstream, void* gradient);
 

@@ -2,7 +2,7 @@
 // vector lies along one position's classes if they are last, and otherwise
 // across one class's positions.
 
-#include "cc/loss/strip_vectors.h"
+#include "cc/loss/softmax_sums_loops.h"
 
 template <typename In>
 class Loops {
@@ -13,7 +13,11 @@ class Loops {
                   const void* upstream, void* out) {
     if (upstream == nullptr) {
       double* const sums = static_cast<double*>(out);
-      (job.inner > 1 ? AddAcross : AddAlong)(job, strip, sums);
+      if (job.is_logits) {
+        SoftmaxLoops<In>::Add(job, strip, sums);
+      } else {
+        (job.inner > 1 ? AddAcross : AddAlong)(job, strip, sums);
+      }
       bool is_bad = false;
       for (int i = 0; i < strip.count; ++i)
         is_bad |= strip.labels[i] == Strip::kBad;
@@ -22,9 +26,13 @@ class Loops {
     }
     const Real* const for_sums =
         static_cast<const Real*>(upstream) + sample * job.classes;
+    const Real* const for_hits = for_sums + job.samples * job.classes;
+    if (job.is_logits) {
+      return SoftmaxLoops<In>::Spread(job, strip, for_sums, for_hits,
+                                      static_cast<In*>(out));
+    }
     (job.inner > 1 ? SpreadAcross : SpreadAlong)(
-        job, strip, for_sums, for_sums + job.samples * job.classes,
-        static_cast<In*>(out) + strip.offset);
+        job, strip, for_sums, for_hits, static_cast<In*>(out) + strip.offset);
   }
 
  private:

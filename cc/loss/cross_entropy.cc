@@ -8,20 +8,10 @@ namespace {
 
 void Run(const Machine& machine, const CrossEntropyJob& job,
          const void* upstream, void* out) {
-  const auto run = [&, loops = LoopsFor(machine, job)](const Strip& strip) {
-    loops(job, strip, upstream, out);
-  };
-  // Threads take whole strips, unless one row is work enough.
-  const int64_t grain =
-      job.inner == 1 && job.classes > Strip::kMost ? 1 : Strip::kMost;
-  const int64_t positions = job.outer * job.inner;
-  const auto share = [&](int64_t first, int64_t last) {
-    ForEachStrip(machine.target, job, first * grain,
-                 std::min(last * grain, positions), run);
-  };
-  // What each position needs besides its classes costs about as much as four.
-  ParallelFor(machine.threads, CeilDiv(positions, grain),
-              grain * (job.classes + 4) * sizeof(float), share);
+  ShareStrips(machine, job,
+              [&, loops = LoopsFor(machine, job)](const Strip& strip) {
+                loops(job, strip, upstream, out);
+              });
 }
 
 }  // namespace

@@ -11,7 +11,7 @@
 //   whatever comes next in memory, through as many rows as that takes.
 
 #include "cc/loss/exp_log.h"
-#include "cc/loss/strip_vectors.h"
+#include "cc/loss/tile.h"
 
 template <typename In>
 class Loops {
@@ -38,9 +38,7 @@ class Loops {
   static constexpr int kLanes = V::kLanes, kStrip = Strip::kMost;
   static constexpr int32_t kIgnored = Strip::kIgnored;
 
-  static constexpr int kTileRows = 2 * kLanes;
-  // Turning drew level with reading along at about this many classes.
-  static constexpr int kMostTurned = 6 * kLanes;
+  static constexpr int kTileRows = Tile<In>::kRows;
   // Up to this many, a gradient along the rows would leave many lanes idle.
   static constexpr int kMostFlat = kBytes == 16 ? kLanes / 2 : 3 * kLanes;
   // Classes read across at once. Planes that lie a power of two apart compete
@@ -77,10 +75,11 @@ class Loops {
         return S::Read(strip, x + plane, i, end);
       };
       SumAcross(read, job_.inner, 0, count_, x + count_);
-    } else if (classes_ <= kMostTurned) {
-      Tiles tiles;
+    } else if (Tile<In>::Holds(job_)) {
+      Tile<In> tiles;
       for (int i = 0; i < count_; i += kTileRows) {
-        const Real* const tile = Turn(i, tiles);
+        const Real* const tile =
+            reinterpret_cast<Real*>(tiles.Read(job_, strip_, i));
         const auto read = [tile](int64_t plane, int at) {
           return V::Read(tile + plane + at);
         };
@@ -91,9 +90,9 @@ class Loops {
       for (int i = 0; i < count_; ++i) SumAlong(i);
     }
 
-    const int64_t step = job_.inner > 1 ? 1 : classes_, inner = job_.inner;
+    const int64_t inner = job_.inner;
     for (int i = 0; i < count_; ++i) {
-      const int64_t place = strip_.is_scattered ? strip_.places[i] : i * step;
+      const int64_t place = strip_.PlaceOf(job_, i);
       on_[i] = static_cast<Real>(
           logits_[place + std::max(strip_.labels[i], 0) * inner]);
     }
@@ -292,37 +291,6 @@ class Loops {
                  out + size);
       }
     }
-  }
-
-  // Interleaving the halves of N numbers moves the one at i to 2 * i, modulo
-  // N - 1. Doing so log2(R) times, for R rows of C, moves the one at r * C + c
-  // to r * N + c * R, which is c * R + r: a transpose, whatever C is.
-  using Tiles = Vector[2][2 * kMostTurned];
-  static constexpr int Low(int i) { return i / 2 + i % 2 * kLanes; }
-  static constexpr int High(int i) { return Low(i) + kLanes / 2; }
-
-  // The tile of rows from the strip's `row` on, with its classes first.
-  TF_ONEHOT_INLINE Real* Turn(int row, Tiles& tiles) const {
-    const int half = classes_;  // In vectors.
-    const In *const x = logits_ + row * half, *const end = end_;
-    const auto read = [&](int v) {
-      return v * kLanes < end - x ? V::Read(x + v * kLanes, end) : Vector{};
-    };
-    Vector *to = tiles[0], *from = tiles[1];
-    for (int v = 0; v < half; ++v) {
-      const Vector a = read(v), b = read(half + v);
-      to[2 * v] = V::template Shuffle<Low>(a, b);
-      to[2 * v + 1] = V::template Shuffle<High>(a, b);
-    }
-    for (int rows = 2; rows < kTileRows; rows *= 2) {
-      std::swap(from, to);
-      for (int v = 0; v < half; ++v) {
-        const Vector a = from[v], b = from[half + v];
-        to[2 * v] = V::template Shuffle<Low>(a, b);
-        to[2 * v + 1] = V::template Shuffle<High>(a, b);
-      }
-    }
-    return reinterpret_cast<Real*>(to);
   }
 
   const CrossEntropyJob& job_;

@@ -44,6 +44,7 @@ void ReadLabels(Target target, const Labelled& job, Strip* strip) {
 void ForEachStrip(Target target, const Labelled& job, int64_t first,
                   int64_t last, const std::function<void(const Strip&)>& fn) {
   Strip strip;
+  if (!job.labels) std::fill_n(strip.labels, Strip::kMost, 0);
   strip.is_scattered = job.inner > 1 && job.inner < kSmallPlane;
   const bool ends_with_plane = job.inner >= kSmallPlane;
   for (strip.first = first; strip.first < last; strip.first += strip.count) {
@@ -62,9 +63,24 @@ void ForEachStrip(Target target, const Labelled& job, int64_t first,
       }
       std::fill(strip.places + strip.count, std::end(strip.places), 0);
     }
-    ReadLabels(target, job, &strip);
+    if (job.labels) ReadLabels(target, job, &strip);
     fn(strip);
   }
+}
+
+void ShareStrips(const Machine& machine, const Labelled& job,
+                 const std::function<void(const Strip&)>& fn) {
+  // Threads take whole strips, unless one row is work enough.
+  const int64_t grain =
+      job.inner == 1 && job.classes > Strip::kMost ? 1 : Strip::kMost;
+  const int64_t positions = job.outer * job.inner;
+  const auto share = [&](int64_t first, int64_t last) {
+    ForEachStrip(machine.target, job, first * grain,
+                 std::min(last * grain, positions), fn);
+  };
+  // What each position needs besides its classes costs about as much as four.
+  ParallelFor(machine.threads, CeilDiv(positions, grain),
+              grain * (job.classes + 4) * sizeof(float), share);
 }
 
 }  // namespace tf_onehot::cpu

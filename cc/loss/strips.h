@@ -19,7 +19,7 @@ struct Labelled {
   const void* predictions;
   Type type;
   int64_t outer, classes, inner;  // Under 2^31 classes.
-  const void* labels;
+  const void* labels;             // If null, each is 0.
   Type label_type;
   // Such a position adds nothing, whatever its predictions hold. Any other
   // whose label names no class gives NaN.
@@ -42,11 +42,20 @@ struct Strip {
   int32_t labels[kMost];  // Classes, or the above. Ignored past `count`.
   bool is_scattered;
   int64_t places[kMost];  // If so, each one's first prediction, from `offset`.
+
+  // The same for any strip.
+  int64_t PlaceOf(const Labelled& job, int i) const {
+    return is_scattered ? places[i] : job.inner > 1 ? i : i * job.classes;
+  }
 };
 
 // Calls `fn` on strips that cover positions [first, last), in order.
 void ForEachStrip(Target target, const Labelled& job, int64_t first,
                   int64_t last, const std::function<void(const Strip&)>& fn);
+
+// Calls `fn` on strips that cover all positions, on any of the threads.
+void ShareStrips(const Machine& machine, const Labelled& job,
+                 const std::function<void(const Strip&)>& fn);
 
 }  // namespace tf_onehot::cpu
 

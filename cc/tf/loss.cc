@@ -2,8 +2,7 @@
 #include "cc/loss/class_sums.h"
 #include "cc/loss/cross_entropy.h"
 #include "cc/loss/extremes.h"
-#include "cc/tf/arguments.h"
-#include "cc/tf/context.h"
+#include "cc/tf/labelled.h"
 #include "tensorflow/core/framework/common_shape_fns.h"
 
 namespace tf_onehot {
@@ -14,78 +13,6 @@ using tf::OpKernelConstruction;
 using tf::OpKernelContext;
 using tf::Tensor;
 using tf::shape_inference::InferenceContext;
-
-#define TF_ONEHOT_LABELLED               \
-  Input("predictions: T")                \
-      .Input("labels: TI")               \
-      .Attr("axis: int = -1")            \
-      .Attr("ignored: list(int) = []")   \
-      .Attr("T: {" TF_ONEHOT_FLOATS "}") \
-      .Attr("TI: {" TF_ONEHOT_REALS "}") \
-      .Attr("S: {float, double}")
-
-class LossOp : public Kernel {
- public:
-  explicit LossOp(OpKernelConstruction* context) : Kernel(context) {
-    std::vector<int64_t> ignored;
-    tf::DataType real;
-    OP_REQUIRES_OK(context, context->GetAttr("axis", &axis_));
-    OP_REQUIRES_OK(context, context->GetAttr("ignored", &ignored));
-    OP_REQUIRES_OK(context, context->GetAttr("S", &real));
-    OP_REQUIRES(
-        context, ignored.size() <= 1,
-        Invalid("`ignored` must hold at most one label, got ", ignored.size()));
-    if (!ignored.empty()) ignored_ = ignored[0];
-    OP_REQUIRES(
-        context, (input_type(0) == tf::DT_DOUBLE) == (real == tf::DT_DOUBLE),
-        Invalid("`S` must be double if and only if `predictions` is, got ",
-                tf::DataTypeString(real), " and ",
-                tf::DataTypeString(input_type(0))));
-  }
-
- protected:
-  // `job.inner` is 0 if there are no positions.
-  virtual absl::Status Use(OpKernelContext* context,
-                           const cpu::Labelled& job) = 0;
-
-  static absl::Status CheckShape(const char* name, const Tensor& tensor,
-                                 const Dims& dims) {
-    if (DimsOf(tensor) == dims) return absl::OkStatus();
-    return Invalid("`", name, "` must have shape [", absl::StrJoin(dims, ","),
-                   "], got ", tensor.shape().DebugString());
-  }
-
-  int AxisOf(const Tensor& predictions) const {
-    return axis_ < 0 ? axis_ + predictions.dims() : axis_;
-  }
-
- private:
-  void Run(OpKernelContext* context) final {
-    const Tensor &predictions = context->input(0), &labels = context->input(1);
-    OP_REQUIRES(context,
-                axis_ >= -predictions.dims() && axis_ < predictions.dims(),
-                Invalid("`axis` must be an axis of `predictions`, of shape ",
-                        predictions.shape().DebugString(), ", got ", axis_));
-    const int axis = AxisOf(predictions);
-    Dims positions = DimsOf(predictions);
-    const int64_t classes = positions[axis];
-    OP_REQUIRES(context, classes > 0 && classes <= INT32_MAX,
-                Invalid("`predictions` must have 1 to 2147483647 classes, got ",
-                        classes));
-    positions.erase(positions.begin() + axis);
-    OP_REQUIRES_OK(context, CheckShape("labels", labels, positions));
-    int64_t outer = 1;
-    for (int i = 0; i < axis; ++i) outer *= positions[i];
-    const int64_t inner = labels.NumElements() / std::max<int64_t>(outer, 1);
-    OP_REQUIRES_OK(
-        context, Use(context, {predictions.data(), ToType(predictions.dtype()),
-                               outer, classes, inner, labels.data(),
-                               ToType(labels.dtype()), ignored_}));
-  }
-
-  int64_t axis_;
-  std::optional<int64_t> ignored_;
-};
 
 REGISTER_OP("TfOnehot>CrossEntropy")
     .TF_ONEHOT_LABELLED.Input("class_weights: S")
@@ -125,8 +52,8 @@ upstream: The gradient for the losses.
 )doc");
 
 template <bool kIsGradient>
-class CrossEntropyOp : public LossOp {
-  using LossOp::LossOp;
+class CrossEntropyOp : public LabelledOp {
+  using LabelledOp::LabelledOp;
 
   absl::Status Use(OpKernelContext* context,
                    const cpu::Labelled& labelled) override {
@@ -165,30 +92,36 @@ class CrossEntropyOp : public LossOp {
   }
 };
 
+absl::Status ShapeOfSums(InferenceContext* context) {
+  int64_t axis;
+  TF_RETURN_IF_ERROR(context->GetAttr("axis", &axis));
+  const auto shape = context->input(0);
+  const int rank = context->Rank(shape);  // -1 if unknown.
+  const auto size = [&](int64_t i) {
+    return i >= -rank && i < rank ? context->Dim(shape, i)
+                                  : context->UnknownDim();
+  };
+  context->set_output(0, context->MakeShape({3, size(0), size(axis)}));
+  if (context->num_outputs() > 1) context->set_output(1, context->input(1));
+  return absl::OkStatus();
+}
+
 REGISTER_OP("TfOnehot>ClassSums")
-    .TF_ONEHOT_LABELLED.Output("sums: S")
-    .SetShapeFn([](InferenceContext* context) {
-      int64_t axis;
-      TF_RETURN_IF_ERROR(context->GetAttr("axis", &axis));
-      const auto shape = context->input(0);
-      const int rank = context->Rank(shape);  // -1 if unknown.
-      const auto size = [&](int64_t i) {
-        return i >= -rank && i < rank ? context->Dim(shape, i)
-                                      : context->UnknownDim();
-      };
-      context->set_output(0, context->MakeShape({3, size(0), size(axis)}));
-      return absl::OkStatus();
-    })
+    .TF_ONEHOT_LABELLED.Attr("logits: bool = false")
+    .Output("sums: S")
+    .SetShapeFn(ShapeOfSums)
     .Doc(R"doc(
 What Dice needs of each class in each sample. The arguments are `CrossEntropy`'s.
 
 predictions: Probabilities, with the samples first.
+logits: Whether they are logits instead, to take the softmax of.
 sums: `[3, samples, classes]`: the sum of the class's predictions, their sum
   where it is the label, and the number of such positions.
 )doc");
 
 REGISTER_OP("TfOnehot>ClassSumsGradient")
     .TF_ONEHOT_LABELLED.Input("upstream: S")
+    .Attr("logits: bool = false")
     .Output("gradient: T")
     .SetShapeFn(tf::shape_inference::UnchangedShape)
     .Doc(R"doc(
@@ -197,10 +130,37 @@ The gradient of `ClassSums` for its predictions, given its arguments.
 upstream: The gradient for the sums.
 )doc");
 
-template <bool kIsGradient>
-class ClassSumsOp : public LossOp {
-  using LossOp::LossOp;
+REGISTER_OP("TfOnehot>SumsAndEntropy")
+    .TF_ONEHOT_LABELLED.Input("smoothing: S")
+    .Output("sums: S")
+    .Output("losses: S")
+    .SetShapeFn(ShapeOfSums)
+    .Doc(R"doc(
+`ClassSums` of logits, and their `CrossEntropy` with no class weights, in one pass.
+)doc");
 
+REGISTER_OP("TfOnehot>SumsAndEntropyGradient")
+    .TF_ONEHOT_LABELLED.Input("upstream: S")
+    .Input("for_losses: S")
+    .Input("smoothing: S")
+    .Output("gradient: T")
+    .SetShapeFn(tf::shape_inference::UnchangedShape)
+    .Doc(R"doc(
+The gradient of `SumsAndEntropy` for its logits, given its arguments.
+
+upstream: The gradient for the sums.
+for_losses: That for the losses.
+)doc");
+
+template <bool kIsGradient, bool kHasLosses = false>
+class ClassSumsOp : public LabelledOp {
+ public:
+  explicit ClassSumsOp(OpKernelConstruction* context) : LabelledOp(context) {
+    if (!kHasLosses)
+      OP_REQUIRES_OK(context, context->GetAttr("logits", &is_logits_));
+  }
+
+ private:
   absl::Status Use(OpKernelContext* context,
                    const cpu::Labelled& labelled) override {
     const Tensor& predictions = context->input(0);
@@ -209,10 +169,11 @@ class ClassSumsOp : public LossOp {
           "`axis` must come after the samples' axis, got the first of shape ",
           predictions.shape().DebugString());
     }
-    const cpu::ClassSumsJob job = {labelled, predictions.dim_size(0)};
+    cpu::ClassSumsJob job = {labelled, predictions.dim_size(0), is_logits_};
     const Dims sums = {3, job.samples, job.classes};
     if (kIsGradient)
       TF_RETURN_IF_ERROR(CheckShape("upstream", context->input(2), sums));
+    if (kHasLosses) TF_RETURN_IF_ERROR(AddLosses(context, &job));
     Tensor* output;
     TF_RETURN_IF_ERROR(AllocateOutput(
         context, false, kIsGradient ? DimsOf(predictions) : sums, &output));
@@ -230,6 +191,23 @@ class ClassSumsOp : public LossOp {
     }
     return absl::OkStatus();
   }
+
+  absl::Status AddLosses(OpKernelContext* context, cpu::ClassSumsJob* job) {
+    const Tensor& smoothing = context->input(num_inputs() - 1);
+    const Dims positions = DimsOf(context->input(1));
+    TF_RETURN_IF_ERROR(CheckScalar("smoothing", smoothing));
+    job->smoothing = LoadFloat(smoothing.data(), ToType(smoothing.dtype()), 0);
+    if (kIsGradient) {
+      job->for_losses = context->input(3).data();
+      return CheckShape("for_losses", context->input(3), positions);
+    }
+    Tensor* losses;
+    TF_RETURN_IF_ERROR(AllocateOutput(context, false, positions, &losses, 1));
+    job->losses = losses->data();
+    return absl::OkStatus();
+  }
+
+  bool is_logits_ = true;
 };
 
 REGISTER_OP("TfOnehot>Extremes")
@@ -245,8 +223,8 @@ predictions: Probabilities. Those of ignored positions do not count.
 extremes: The least of them and 0, then the greatest of them and 1.
 )doc");
 
-class ExtremesOp : public LossOp {
-  using LossOp::LossOp;
+class ExtremesOp : public LabelledOp {
+  using LabelledOp::LabelledOp;
 
   absl::Status Use(OpKernelContext* context,
                    const cpu::Labelled& job) override {
@@ -276,6 +254,11 @@ REGISTER_KERNEL_BUILDER(Name("TfOnehot>ClassSums").Device(tf::DEVICE_CPU),
 REGISTER_KERNEL_BUILDER(
     Name("TfOnehot>ClassSumsGradient").Device(tf::DEVICE_CPU),
     ClassSumsOp<true>);
+REGISTER_KERNEL_BUILDER(Name("TfOnehot>SumsAndEntropy").Device(tf::DEVICE_CPU),
+                        ClassSumsOp<false, true>);
+REGISTER_KERNEL_BUILDER(
+    Name("TfOnehot>SumsAndEntropyGradient").Device(tf::DEVICE_CPU),
+    ClassSumsOp<true, true>);
 
 }  // namespace
 }  // namespace tf_onehot

@@ -24,7 +24,7 @@ def reference(x, axis=-1, depths=None):
     return result
 
 
-@given(st.data(), st.sampled_from(["eager", "dynamic", "shapeless"]), st.booleans())
+@given(st.data(), st.sampled_from(["eager", "dynamic", "shapeless", "stock"]), st.booleans())
 def test_random_values_give_the_reference(data, mode, sparse):
     values = st.sampled_from([0, 0, -0.0, 1, 0.5, -2, -1, np.nan, np.inf, -np.inf])
     x = data.draw(arrays(np.float32, array_shapes(min_side=0, max_side=4), elements=values))
@@ -32,7 +32,9 @@ def test_random_values_give_the_reference(data, mode, sparse):
     cuts = data.draw(st.none() | st.lists(st.integers(0, x.shape[axis]), max_size=3))
     depths = None if cuts is None else np.diff([0, *sorted(cuts), x.shape[axis]]).tolist()
     encoded = tf.sparse.from_dense(x) if sparse else x
-    result = run(mode, lambda x: to_indices(x, axis=axis, depths=depths), encoded, kernel=False)
+    result = run(
+        mode, lambda x: to_indices(x, axis=axis, depths=depths), encoded, kernel=not sparse
+    )
     assert_same(result, reference(x, axis, depths))
 
 
@@ -49,7 +51,7 @@ def test_it_undoes_the_encoders(mode):
 def test_every_type_is_compared_at_full_width(dtype, mode):
     top = dtype.max if dtype.is_integer else 1
     x = np.array([[top - 1, top, top], [0, 0, 0]], dtype.as_numpy_dtype)
-    assert_same(run(mode, to_indices, x, kernel=False), np.int32([1, -1]))
+    assert_same(run(mode, to_indices, x), np.int32([1, -1]))
 
 
 SCORES = {
@@ -71,7 +73,7 @@ def test_logits_need_no_positive_value(runtime):
     if runtime == "sparse":
         result = to_indices(tf.sparse.from_dense(x))
     elif runtime in ("eager", "xla"):
-        result = run(runtime, to_indices, x, kernel=False)
+        result = run(runtime, to_indices, x)
     else:
         result = RUNTIMES[runtime](to_indices, tf.TensorSpec([None, 3]))(x)
     assert_same(result, np.int32(list(SCORES.values())))

@@ -74,7 +74,7 @@ def test_labels_of_another_shape(loss, labels):
         ({}, LABELS, X[..., :0], ValueError, "at least one class"),
         ({}, LABELS.astype(str), X, TypeError, "`y_true` must be integers"),
         ({}, tf.ragged.constant([[0], [1, 2]]), X, TypeError, "`y_true` must be dense"),
-        ({}, LABELS, keras.Input([3, 4]), TypeError, "give the loss to `compile`"),
+        ({}, LABELS, keras.Input([3, 4]), TypeError, "give the loss or metric to `compile`"),
     ],
 )
 def test_mistakes_in_either_loss(loss, options, labels, x, error, message):
@@ -163,6 +163,13 @@ RAW = {
     "cross_entropy_gradient": {**FORWARD, "upstream": EACH, "peaks": EACH, "totals": EACH},
     "class_sums": {**SHARED, "S": tf.float32},
     "class_sums_gradient": {**SHARED, "upstream": np.ones([3, 2, 4], np.float32)},
+    "sums_and_entropy": {**SHARED, "smoothing": 0.0},
+    "sums_and_entropy_gradient": {
+        **SHARED,
+        "upstream": np.ones([3, 2, 4], np.float32),
+        "for_losses": EACH,
+        "smoothing": 0.0,
+    },
 }
 
 
@@ -177,6 +184,38 @@ def test_the_ops_refuse_each_bad_argument(name):
     for mistake in mistakes[: -1 if name == "cross_entropy" else None]:
         with pytest.raises(tf.errors.InvalidArgumentError, match="` must"):
             op(**good | mistake)
+
+
+@needs_library
+def test_the_ops_of_the_metrics_refuse_each_bad_argument():
+    tallied = {"choices": np.int64(LABELS), "labels": LABELS, "weights": 1.0, "classes": 4}
+    huge = tf.zeros(tf.constant([2**40, 0, 2**40], tf.int64))
+    for op, good, mistakes in (
+        (
+            ops.tf_onehot_best_class,
+            {"predictions": X},
+            [
+                {"axis": 3},
+                {"depths": [1, 1]},
+                {"depths": [5, -1]},
+                {"predictions": huge, "axis": 1},
+            ],
+        ),
+        (
+            ops.tf_onehot_label_in_top,
+            {"predictions": X, "labels": LABELS, "k": 2, "S": tf.float32},
+            [{"k": 0}, {"labels": [1]}, {"axis": -4}],
+        ),
+        (
+            ops.tf_onehot_tally,
+            tallied,
+            [{"choices": [1]}, {"weights": [1.0]}, {"classes": 0}, {"classes": [4]}],
+        ),
+    ):
+        op(**good)
+        for mistake in mistakes:
+            with pytest.raises(tf.errors.InvalidArgumentError, match=r"must|too many"):
+                op(**good | mistake)
 
 
 @needs_library

@@ -8,7 +8,16 @@ from tensorflow.python.framework import kernels
 import tf_onehot
 from tests.mock_gpu.placement import place
 from tests.support import ID_TYPES, name_of
-from tf_onehot import layers, losses, multi_hot, one_hot, one_hot_chars, one_hot_columns, to_indices
+from tf_onehot import (
+    layers,
+    losses,
+    metrics,
+    multi_hot,
+    one_hot,
+    one_hot_chars,
+    one_hot_columns,
+    to_indices,
+)
 
 pytestmark = pytest.mark.gpu
 
@@ -64,6 +73,12 @@ def fused(encode):
     return [with_gradient(product), np.ones((3200, 2), np.float32)]
 
 
+def counted(make, *args, **options):
+    with tf.device("CPU"):
+        metric = make(*args, ignore_class=1, **options)
+    return [lambda *batch: metric._figure(metric._sums_of(*batch)), CHANCES, WEIGHTS]
+
+
 VOID = {"ignore_class": 1}
 SMOOTH = {"label_smoothing": 0.1, "class_weight": {2: 3}, **VOID}
 # Each is named after what it calls, takes the ids, and then any other arrays.
@@ -105,6 +120,14 @@ ON_IDS = {
     ],
     "SparseDice": [with_gradient(losses.SparseDice(True, **VOID)), CHANCES],
     "sparse_dice": [with_gradient(losses.sparse_dice), CHANCES],
+    "SparseDiceCrossentropy": [
+        with_gradient(losses.SparseDiceCrossentropy(True, [1, 3], class_weight={0: 0})),
+        CHANCES,
+    ],
+    "SparseCategoricalAccuracy": counted(metrics.SparseCategoricalAccuracy, k=2, axis=2),
+    "Perplexity": counted(metrics.Perplexity, from_logits=True),
+    "IoU": counted(metrics.IoU, 9),
+    "F1Score": counted(metrics.F1Score, 9),
 }
 ON_STRINGS = {
     "one_hot_chars": lambda x: one_hot_chars(x, "AC", length=3, strict=True, dtype=tf.uint8),
@@ -119,7 +142,7 @@ def large(placement):
 
 
 def test_every_public_name_is_here():
-    public = {*tf_onehot.__all__, *layers.__all__, *losses.__all__}
+    public = {*tf_onehot.__all__, *layers.__all__, *losses.__all__, *metrics.__all__}
     no_ops = {
         "accelerate",
         "explain",
@@ -127,6 +150,7 @@ def test_every_public_name_is_here():
         "release_memory",
         "layers",
         "losses",
+        "metrics",
         "raw_ops",
     }
     assert {name.partition(",")[0] for name in ON_IDS | ON_STRINGS} == public - no_ops

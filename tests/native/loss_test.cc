@@ -1,129 +1,15 @@
-// The losses' loops on every instruction set, against plain long doubles.
+// The losses' and metrics' loops on every instruction set, against plain long
+// doubles.
 #include <algorithm>
 #include <cmath>
-#include <thread>
 
 #include "cc/loss/class_sums.h"
 #include "cc/loss/cross_entropy.h"
 #include "cc/loss/extremes.h"
-#include "tests/native/cases.h"
-#include "tests/native/floats.h"
+#include "tests/native/labelled.h"
 
 namespace tf_onehot::test {
 namespace {
-
-using Bytes = std::vector<char>;
-
-double Uniform() { return random() % 2000001 / 1e6 - 1; }
-
-Cells Unpack(const Bytes& bytes, Type type) {
-  Cells values(bytes.size() / SizeOf(type));
-  for (size_t i = 0; i < values.size(); ++i) {
-    values[i] = LoadFloat(bytes.data(), type, i);
-  }
-  return values;
-}
-
-// One unit in the last place of 1.
-double Ulp(Type type) {
-  return type == Type::kDouble  ? 0x1p-52
-         : type == Type::kFloat ? 0x1p-23
-         : type == Type::kHalf  ? 0x1p-10
-                                : 0x1p-7;
-}
-
-template <typename Fn>
-void OnThreads(int count, cpu::Target target, Fn fn) {
-  std::vector<std::thread> threads;
-  fn(cpu::Machine{{count, [&](auto task) { threads.emplace_back(task); }},
-                  target});
-  for (std::thread& thread : threads) thread.join();
-}
-
-struct Sample {
-  Sample(int64_t outer, int64_t classes, int64_t inner, Type type)
-      : labels(outer * inner), values(outer * classes * inner) {
-    job = {nullptr,
-           type,
-           outer,
-           classes,
-           inner,
-           nullptr,
-           Pick({Type::kInt64, Type::kDouble}),
-           Pick<std::optional<int64_t>>({{}, -100, 0, classes})};
-    real = type == Type::kDouble ? type : Type::kFloat;
-    name = "type " + std::to_string(static_cast<int>(type)) + ", shape " +
-           std::to_string(outer) + " " + std::to_string(classes) + " " +
-           std::to_string(inner);
-    const double spread = Pick({0.5, 8.0, 200.0}),
-                 middle = Pick({0, 0, -1000, 10000});
-    const bool has_bad = random() % 4 == 0;
-    for (size_t p = 0; p < labels.size(); ++p) {
-      labels[p] = random() % classes;
-      if (job.ignored && random() % 3 == 0) labels[p] = *job.ignored;
-      if (has_bad && random() % 9 == 0)
-        labels[p] = Pick<double>({-1, classes + 1.0, 0x1p32});
-      for (int64_t c = 0; c < classes; ++c) {
-        values[At(p, c)] = IsIgnored(p) ? Pick<double>({NAN, INFINITY, 3})
-                                        : middle + spread * Uniform();
-      }
-    }
-    predictions = Pack(values, type);
-    values = Unpack(predictions, type);
-    ids = Pack(labels, job.label_type);
-    job.predictions = predictions.data();
-    job.labels = ids.data();
-  }
-
-  int64_t At(int64_t p, int64_t c) const {
-    return (p / job.inner * job.classes + c) * job.inner + p % job.inner;
-  }
-  bool IsIgnored(int64_t p) const { return job.ignored == labels[p]; }
-  bool IsBad(int64_t p) const {
-    return !IsIgnored(p) && (labels[p] < 0 || labels[p] >= job.classes);
-  }
-
-  Cells Reals(size_t count) const {
-    Cells reals(count);
-    for (double& x : reals) x = static_cast<float>(Uniform());
-    return reals;
-  }
-
-  // `run` gives the results of a job. They must be the same bits on any number
-  // of threads, and within `errors` of `expected`.
-  template <typename Job, typename Run>
-  void Check(Job job, Type type, const Cells& expected, const Cells& errors,
-             Run run) const {
-    for (const cpu::Target target : Targets()) {
-      // Exactly as large as needed, so that sanitizers see a stray access.
-      Bytes out(expected.size() * SizeOf(type), 0x7b), again = out;
-      OnThreads(1, target,
-                [&](const auto& machine) { run(machine, job, out.data()); });
-      OnThreads(3, target,
-                [&](const auto& machine) { run(machine, job, again.data()); });
-      REQUIRE(out == again, name + " on three threads");
-      const Cells actual = Unpack(out, type);
-      for (size_t i = 0; i < actual.size(); ++i) {
-        const double rounding =
-            Ulp(type) * 0.51 *
-            std::max(std::abs(expected[i]), 0x1p-14 * (type == Type::kHalf));
-        REQUIRE(std::isnan(expected[i])
-                    ? std::isnan(actual[i])
-                    : std::abs(actual[i] - expected[i]) <=
-                          errors[i] + rounding * (errors[i] > 0),
-                name + ", " + NameOf(target) + ", at " + std::to_string(i) +
-                    ": " + std::to_string(actual[i]) + " for " +
-                    std::to_string(expected[i]));
-      }
-    }
-  }
-
-  cpu::Labelled job;
-  Type real;
-  std::string name;
-  Cells labels, values;
-  Bytes predictions, ids;
-};
 
 void CheckCrossEntropy(const Sample& s) {
   const int64_t classes = s.job.classes, positions = s.labels.size();
@@ -168,9 +54,27 @@ void CheckCrossEntropy(const Sample& s) {
           [&](auto machine, auto job, void* out) {
             cpu::CrossEntropyGradient(machine, job, given.data(), out);
           });
+
+  // The class sums' pass gives the same, but has no class weights.
+  if (!weights.empty()) return;
+  const cpu::ClassSumsJob both = {s.job,        1,        true, nullptr,
+                                  given.data(), smoothing};
+  Bytes sums(3 * classes * SizeOf(s.real));
+  for (double& error : loss_errors) error *= 4;  // Its sums are not carried.
+  for (double& error : gradient_errors) error *= 4;
+  s.Check(both, s.job.type, gradient, gradient_errors,
+          [&](auto machine, auto job, void* out) {
+            cpu::ClassSumsGradient(machine, job, sums.data(), out);
+          });
+  s.Check(both, s.real, losses, loss_errors,
+          [&](auto machine, auto job, void* out) {
+            Cells scratch(cpu::ClassSumsScratch(job));
+            job.losses = out;
+            cpu::ClassSums(machine, job, scratch.data(), sums.data());
+          });
 }
 
-void CheckClassSums(const Sample& s) {
+void CheckClassSums(const Sample& s, bool is_logits) {
   const int64_t classes = s.job.classes, positions = s.labels.size();
   const int64_t samples = Pick<int64_t>({1, s.job.outer % 2 ? s.job.outer : 2});
   const int64_t plane = samples * classes;
@@ -182,18 +86,32 @@ void CheckClassSums(const Sample& s) {
     if (s.IsIgnored(p)) continue;
     const int64_t first = p / (positions / samples) * classes;
     if (s.IsBad(p)) sums[plane + first] = NAN;
+    Cells row(classes);
+    for (int64_t c = 0; c < classes; ++c) row[c] = s.values[s.At(p, c)];
+    const long double peak = *std::max_element(row.begin(), row.end());
+    long double total = 0, mean = 0;
+    for (const double x : row) total += is_logits ? std::exp(x - peak) : 0;
+    Cells slack(classes);  // The error of a logit less the peak shows in full.
     for (int64_t c = 0; c < classes; ++c) {
-      const double x = s.values[s.At(p, c)];
+      slack[c] = Ulp(s.real) * (16 + is_logits * (peak - row[c]));
+      const double x =
+          is_logits ? row[c] = std::exp(row[c] - peak) / total : row[c];
       for (int kind = 0; kind < (c == s.labels[p] ? 2 : 1); ++kind) {
         sums[kind * plane + first + c] += x;
-        errors[kind * plane + first + c] += 16 * Ulp(s.real) * std::abs(x);
+        errors[kind * plane + first + c] +=
+            slack[c] * std::abs(x) + is_logits * 1e-37;
         gradient[s.At(p, c)] += upstream[kind * plane + first + c];
       }
       sums[2 * plane + first + c] += c == s.labels[p];
       gradient_errors[s.At(p, c)] = Ulp(s.real);
+      mean += x * gradient[s.At(p, c)];
+    }
+    for (int64_t c = 0; c < classes && is_logits; ++c) {
+      gradient[s.At(p, c)] = row[c] * (gradient[s.At(p, c)] - mean);
+      gradient_errors[s.At(p, c)] = 4 * slack[c] * row[c] + 1e-37;
     }
   }
-  const cpu::ClassSumsJob job = {s.job, samples};
+  const cpu::ClassSumsJob job = {s.job, samples, is_logits};
   s.Check(job, s.real, Cells(sums.begin(), sums.end()), errors,
           [](auto machine, auto job, void* out) {
             Cells scratch(cpu::ClassSumsScratch(job), NAN);
@@ -288,7 +206,10 @@ int main(int argc, char** argv) {
       if (seen++ % stride != 0) continue;
       const test::Sample sample(outer, classes, inner, type);
       test::CheckCrossEntropy(sample);
-      test::CheckClassSums(sample);
+      test::CheckClassSums(sample, false);
+      test::CheckClassSums(sample, true);
+      test::CheckChoices(sample);
+      test::CheckTally(sample);
       test::CheckExtremes(sample);
       ++cases;
     }
@@ -299,6 +220,7 @@ int main(int argc, char** argv) {
     check(n, test::Pick({1, 2, 3, 8, 21}), 1);
     check(test::Pick({1, 2, 3}), test::Pick({1, 2, 8, 9, 17}), n);
   }
+  for (const int n : {256, 257}) check(2, n, test::Pick({3, 40}));
   // Several strips, pieces and threads, and long sums.
   for (const int n : {511, 513, 1030, 9001}) {
     check(2 * n, 2, 1);

@@ -28,7 +28,7 @@ $(NATIVE)/sparse_test.%: tests/native/sparse_test.cc $(wildcard cc/sparse/*.cc) 
 $(NATIVE)/product_test.%: tests/native/product_test.cc $(wildcard cc/product/*.cc) cc/base/buffer_cache.cc cc/base/memory_limit.cc $(CPU_BASE) $(NATIVE)/cases.o
 	$(BUILD_NATIVE)
 
-$(NATIVE)/loss_test.%: tests/native/loss_test.cc $(wildcard cc/loss/*.cc) $(CPU_BASE) $(NATIVE)/cases.o
+$(NATIVE)/loss_test.%: tests/native/loss_test.cc tests/native/metric_checks.cc $(wildcard cc/loss/*.cc) $(CPU_BASE) $(NATIVE)/cases.o
 	$(BUILD_NATIVE)
 
 $(NATIVE)/cuda_host_test.%: tests/native/cuda_host_test.cc $(NATIVE)/cases.o

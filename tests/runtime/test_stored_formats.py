@@ -78,6 +78,9 @@ def test_a_keras_file_keeps_the_configs_that_it_saved(name):
     ]
     losses = saved.get("compile_config", {}).get("loss", {})
     pairs += [(each["config"], model.loss[key]) for key, each in losses.items()]
+    metrics = saved.get("compile_config", {}).get("metrics") or {}
+    for each in (each for listed in metrics.values() for each in listed):
+        pairs.append((each["config"], keras.saving.deserialize_keras_object(each)))
     assert pairs
     for config, loaded in pairs:
         again = json.loads(json.dumps(loaded.get_config()))
@@ -97,3 +100,11 @@ def test_a_keras_file_keeps_its_losses():
     expected = support.dice(labels, x / 4, ignore=255)[0].sum()
     assert dice.reduction == "sum" and values["dice_loss"] == pytest.approx(expected, rel=1e-5)
     assert {type(loss).__module__ for loss in model.loss.values()} == {"tf_onehot.losses"}
+
+
+def test_a_keras_file_keeps_its_metrics():
+    model = keras.saving.load_model(FIXTURES / "format_3/metrics.keras")
+    facts = STORED["format_3/metrics.keras"]
+    (x,), labels = arrays(facts["inputs"]).values(), {"scores": np.array(facts["labels"])}
+    logs = model.evaluate(x, labels, verbose=0, return_dict=True)
+    assert logs == pytest.approx(facts["logs"], rel=1e-5)

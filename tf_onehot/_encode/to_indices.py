@@ -1,9 +1,8 @@
-"""`to_indices`, in stock ops."""
+"""`to_indices`, and its form for sparse tensors."""
 
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
 from .._args.arguments import as_depths, as_int
@@ -12,29 +11,8 @@ from .._args.inputs import AnyTensor, as_reals, flat_values, with_flat_values
 from .._runtime.constants import constant
 from .._runtime.dispatch import name_scope
 from .._runtime.tf_private import skip_autograph
-from .._stock.classes import NO_CLASS, ascending, below, take
-
-
-def _comparable(x: tf.Tensor) -> tf.Tensor:
-    """The values in a type for which every runtime has the ops below, in the same order."""
-    if x.dtype.size < 4:
-        return tf.cast(x, tf.float32)
-    return tf.cast(x, tf.int64) if x.dtype == tf.uint32 else x
-
-
-def _lowest(dtype: tf.DType) -> tf.Tensor:
-    return constant(-np.inf if dtype.is_floating else dtype.min, dtype)
-
-
-def _from_dense(x: tf.Tensor, axis: int) -> tf.Tensor:
-    # ArgMax is led astray by NaN.
-    clean = tf.where(tf.math.is_nan(x), _lowest(x.dtype), x) if x.dtype.is_floating else x
-    top = tf.reduce_max(clean, axis, keepdims=True)
-    stands_out = tf.reduce_any(x < top if x.dtype.is_floating else below(x, top), axis)
-    stands_out |= tf.squeeze(top > constant(0, x.dtype), axis)
-    if not (x.shape.rank and x.shape[axis]):  # ArgMax refuses an empty axis.
-        clean = tf.concat([clean, top], axis)
-    return tf.where(stands_out, tf.argmax(clean, axis), constant(-1, tf.int64))
+from .._stock.classes import NO_CLASS, ascending, take
+from .best_class import best_class, comparable, lowest
 
 
 def _first_of_each(places: tf.Tensor, ok: tf.Tensor, cell: tf.Tensor, count: tf.Tensor) -> Any:
@@ -56,7 +34,7 @@ def _first_zeros(place: tf.Tensor, cell: tf.Tensor, sizes: tf.Tensor) -> tf.Tens
 def _from_sparse(x: tf.SparseTensor, axis: int, depths: Sequence[int] | None) -> tf.Tensor:
     """A cell is what gives one id: a row along `axis`, or one column's part of it."""
     axis %= tf.size(x.dense_shape)
-    values = _comparable(x.values)
+    values = comparable(x.values)
     stored = tf.not_equal(values, 0)
     indices, values = tf.boolean_mask(x.indices, stored), tf.boolean_mask(values, stored)
     widths = x.dense_shape[axis][None] if depths is None else constant(depths, tf.int64)
@@ -76,7 +54,7 @@ def _from_sparse(x: tf.SparseTensor, axis: int, depths: Sequence[int] | None) ->
 
     # The zeros that are not stored count too, and win where all else is below them.
     sizes = how_many(tf.ones_like(cell, tf.bool))
-    clean = tf.where(tf.equal(values, values), values, _lowest(values.dtype))
+    clean = tf.where(tf.equal(values, values), values, lowest(values.dtype))
     top = take(tf.math.unsorted_segment_max(clean, cell, count), cell)
     zero_wins = (take(sizes, cell) < take(widths, block)) & (top <= 0)
     top = tf.where(zero_wins, constant(0, top.dtype), top)
@@ -155,8 +133,5 @@ def to_indices(
                 sizes[axis : axis + 1 or None] = [] if depths is None else [len(depths)]
                 result.set_shape(sizes)
             return result
-        values = _comparable(flat_values(encoded))
-        if depths is None:
-            return with_flat_values(encoded, tf.cast(_from_dense(values, axis), tf.int32))
-        blocks = [_from_dense(block, axis) for block in tf.split(values, depths, axis)]
-        return with_flat_values(encoded, tf.cast(tf.stack(blocks, axis), tf.int32))
+        best = best_class(flat_values(encoded), axis, depths or (), blank=True)
+        return with_flat_values(encoded, tf.cast(best, tf.int32))

@@ -1,1 +1,1 @@
-"""The losses, before Keras reduces them."""
+"""The losses before Keras reduces them, and what the metrics count."""

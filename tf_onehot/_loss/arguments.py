@@ -1,6 +1,8 @@
 """Checks the arguments of the losses."""
 
+import math
 import numbers
+from collections.abc import Sequence, Set
 from typing import Any
 
 import numpy as np
@@ -10,12 +12,14 @@ from .._args.arguments import MAX_DEPTH, as_int, as_static_depth
 from .._args.inputs import as_reals, is_symbolic
 
 ClassWeight = list[float] | dict[int, float]
+IgnoreClass = int | Sequence[int] | None
 
 
 def as_dense(value: Any, name: str) -> tf.Tensor:
     if is_symbolic(value):
         raise TypeError(
-            f"`{name}` must have values, got a symbolic KerasTensor: give the loss to `compile`"
+            f"`{name}` must have values, got a symbolic KerasTensor: "
+            "give the loss or metric to `compile`"
         )
     if not isinstance(tensor := as_reals(value, name), tf.Tensor):
         raise TypeError(
@@ -42,21 +46,45 @@ def as_predictions(y_pred: Any, axis: int, dtype: tf.DType | None = None) -> tf.
     return tf.cast(predictions, dtype or (predictions.dtype if keeps_type else tf.float32))
 
 
-def as_smoothing(value: Any) -> float:
+def as_number(value: Any, name: str, most: float = math.inf) -> float:
+    """A finite constant from 0."""
     known = tf.get_static_value(value) if isinstance(value, tf.Tensor) else value
     if isinstance(known, bool) or not isinstance(known, numbers.Real):
-        raise TypeError(f"`label_smoothing` must be a constant number, got {value!r}")
-    if not 0 <= float(known) <= 1:
-        raise ValueError(f"`label_smoothing` must be in [0, 1], got {known}")
+        raise TypeError(f"`{name}` must be a constant number, got {value!r}")
+    if not (0 <= float(known) <= most and math.isfinite(known)):
+        rule = "finite and not negative" if math.isinf(most) else f"in [0, {most}]"
+        raise ValueError(f"`{name}` must be {rule}, got {known}")
     return float(known)
 
 
-def _as_class(key: Any) -> int:
-    is_whole = isinstance(key, float | bool | np.bool_) and float(key).is_integer()
-    return as_int(int(key) if is_whole else key, "class_weight key")
+def as_smoothing(value: Any) -> float:
+    return as_number(value, "label_smoothing", 1)
 
 
-def as_class_weight(value: Any, ignore_class: int | None) -> ClassWeight | None:
+def _as_class(value: Any, name: str) -> int:
+    is_whole = isinstance(value, float) and value.is_integer()
+    return as_int(int(value) if is_whole else value, name)
+
+
+def _as_key(key: Any) -> int:
+    return _as_class(int(key) if isinstance(key, bool | np.bool_) else key, "class_weight key")
+
+
+def as_ignore_class(value: Any) -> int | list[int] | None:
+    if isinstance(value, list | tuple | range | Set) or len(getattr(value, "shape", ())) == 1:
+        given = tf.get_static_value(value) if isinstance(value, tf.Tensor) else value
+        return [_as_class(each, "ignore_class") for each in ([value] if given is None else given)]
+    return None if value is None else _as_class(value, "ignore_class")
+
+
+def listed(ignore_class: IgnoreClass) -> list[int]:
+    """Each of them once, in order."""
+    if ignore_class is None:
+        return []
+    return [ignore_class] if isinstance(ignore_class, int) else sorted(set(ignore_class))
+
+
+def as_class_weight(value: Any, ignore_class: IgnoreClass) -> ClassWeight | None:
     """Plain numbers. A pandas Series is read by its index, as a dict is."""
     if value is None:
         return None
@@ -71,5 +99,14 @@ def as_class_weight(value: Any, ignore_class: int | None) -> ClassWeight | None:
     plain = weights.astype(np.float64).tolist()
     if not is_mapping:
         return plain
-    pairs = zip((_as_class(key) for key, _ in value.items()), plain, strict=True)
-    return {as_static_depth(k, "class_weight key"): w for k, w in pairs if k != ignore_class}
+    pairs = zip((_as_key(key) for key, _ in value.items()), plain, strict=True)
+    ignored = listed(ignore_class)
+    return {as_static_depth(k, "class_weight key"): w for k, w in pairs if k not in ignored}
+
+
+def as_dice_weights(value: Any, ignore_class: IgnoreClass) -> ClassWeight | None:
+    """They are those of a mean."""
+    weights = as_class_weight(value, ignore_class)
+    if min(weights.values() if isinstance(weights, dict) else weights or [], default=0) < 0:
+        raise ValueError(f"`class_weight` must not be negative, got {weights}")
+    return weights

@@ -20,13 +20,27 @@ def _layout(predictions: tf.Tensor, axis: int) -> list[tf.Tensor]:
     return [shape[0], tf.reduce_prod(shape[1:axis]), shape[axis], tf.reduce_prod(shape[axis:][1:])]
 
 
-def _stock(
-    predictions: tf.Tensor, labels: tf.Tensor, axis: int, ignored: Sequence[int], **_: Any
+def _softmax(logits: tf.Tensor, at: Positions, axis: int) -> tf.Tensor:
+    x = at.masked(tf.cast(logits, sum_type(logits.dtype)), axis)
+    if axis == -1:
+        return tf.nn.softmax(x)
+    # That would transpose twice, and needs the rank.
+    x = tf.exp(x - tf.stop_gradient(tf.reduce_max(x, axis, keepdims=True)))
+    return x / tf.reduce_sum(x, axis, keepdims=True)
+
+
+def stock(
+    predictions: tf.Tensor,
+    labels: tf.Tensor,
+    axis: int,
+    ignored: Sequence[int],
+    logits: bool,
+    **_: Any,
 ) -> tf.Tensor:
     dtype, layout = sum_type(predictions.dtype), _layout(predictions, axis)
     samples, before, classes, after = layout
     at = Positions(labels, classes, ignored)
-    x = at.masked(tf.cast(predictions, dtype), axis)
+    x = at.masked(_softmax(predictions, at, axis) if logits else tf.cast(predictions, dtype), axis)
     sums = tf.reduce_sum(tf.reshape(x, layout), [1, 3])
 
     size = before * after
@@ -45,12 +59,13 @@ def _stock(
     return result
 
 
-def _stock_gradient(
+def stock_gradient(
     predictions: tf.Tensor,
     labels: tf.Tensor,
     upstream: tf.Tensor,
     axis: int,
     ignored: Sequence[int],
+    logits: bool,
 ) -> tf.Tensor:
     samples, before, classes, after = layout = _layout(predictions, axis)
     at = Positions(labels, classes, ignored)
@@ -60,26 +75,41 @@ def _stock_gradient(
     for_hits = tf.gather(upstream[1], rows, batch_dims=1)
     for_hits *= tf.reshape(tf.cast(~at.is_bad, upstream.dtype), tf.shape(rows))
     slopes = add_at(slopes, at.cells(predictions, axis), for_hits, like=predictions)
+    if logits:
+        p = _softmax(predictions, at, axis)
+        slopes = p * (slopes - tf.reduce_sum(p * slopes, axis, keepdims=True))
     return tf.cast(at.masked(slopes, axis), predictions.dtype)
 
 
 def _gradient(
-    upstream: tf.Tensor, _: tf.Tensor, *inputs: tf.Tensor, axis: int, ignored: Any, **__: Any
+    upstream: tf.Tensor, _: tf.Tensor, *inputs: tf.Tensor, S: Any = None, **attrs: Any
 ) -> dict[str, tf.Tensor]:
-    return {"predictions": _GRADIENT((*inputs, upstream), axis=axis, ignored=ignored)}
+    return {"predictions": _GRADIENT((*inputs, upstream), **attrs)}
 
 
 _SUMS = Op(
-    labelled("TfOnehot>ClassSums"), _stock, differentiable=["predictions"], gradient=_gradient
+    labelled("TfOnehot>ClassSums", more="logits: bool"),
+    stock,
+    differentiable=["predictions"],
+    gradient=_gradient,
 )
 _GRADIENT = Op(
-    labelled("TfOnehot>ClassSumsGradient", "upstream"), _stock_gradient, differentiable=["upstream"]
+    labelled("TfOnehot>ClassSumsGradient", "upstream", more="logits: bool"),
+    stock_gradient,
+    differentiable=["predictions", "upstream"],
 )
 
 
 def class_sums(
-    predictions: tf.Tensor, labels: tf.Tensor, axis: int = -1, ignored: Sequence[int] = ()
+    predictions: tf.Tensor,
+    labels: tf.Tensor,
+    axis: int = -1,
+    ignored: Sequence[int] = (),
+    logits: bool = False,
 ) -> tf.Tensor:
-    """Sums, hits and counts, as `[3, samples, classes]` in the predictions' `sum_type`."""
+    """Sums, hits and counts, as `[3, samples, classes]` in the predictions' `sum_type`.
+
+    If they are `logits`, those of their softmax.
+    """
     dtype = sum_type(predictions.dtype)
-    return _SUMS((predictions, labels), axis=axis, ignored=list(ignored), S=dtype)
+    return _SUMS((predictions, labels), axis=axis, ignored=list(ignored), logits=logits, S=dtype)

@@ -43,7 +43,7 @@ class _Terms:
         self.totals = tf.reduce_sum(self.powers, axis)
 
 
-def _stock(
+def stock(
     logits: tf.Tensor,
     labels: tf.Tensor,
     class_weights: tf.Tensor,
@@ -59,7 +59,7 @@ def _stock(
     return [terms.positions.masked(losses * terms.weights), terms.peaks, terms.totals]
 
 
-def _stock_gradient(
+def stock_gradient(
     logits: tf.Tensor,
     labels: tf.Tensor,
     class_weights: tf.Tensor,
@@ -86,7 +86,7 @@ def _gradient(
 
 _LOSS = Op(
     labelled("TfOnehot>CrossEntropy", "class_weights", "smoothing", outputs=3),
-    _stock,
+    stock,
     differentiable=["predictions"],
     gradient=_gradient,
 )
@@ -94,7 +94,7 @@ _GRADIENT = Op(
     labelled(
         "TfOnehot>CrossEntropyGradient", "class_weights", "smoothing", "upstream", "peaks", "totals"
     ),
-    _stock_gradient,
+    stock_gradient,
     differentiable=["predictions", "upstream"],
 )
 
@@ -106,8 +106,8 @@ def cross_entropy(
     ignored: Sequence[int] = (),
     smoothing: float = 0,
     class_weights: Sequence[float] | np.ndarray = (),
-) -> tf.Tensor:
-    """Each position's loss, in the logits' `sum_type`. A bad label's is NaN."""
+) -> Sequence[tf.Tensor]:
+    """Each position's loss, peak and total, in the logits' `sum_type`. A bad label gives NaN."""
     dtype = sum_type(logits.dtype)
     inputs = logits, labels, constant(class_weights, dtype), constant(smoothing, dtype)
-    return _LOSS(inputs, axis=axis, ignored=list(ignored))[0]
+    return _LOSS(inputs, axis=axis, ignored=list(ignored))

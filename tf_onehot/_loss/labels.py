@@ -1,5 +1,7 @@
 """A call's labels, read once for all that needs them."""
 
+import functools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,7 @@ from .._args.inputs import EXACT_BELOW
 from .._runtime.constants import constant
 from .._stock.classes import widen
 from .._stock.strict import allowed_ids, check_range
-from .arguments import ClassWeight, as_dense
+from .arguments import ClassWeight, IgnoreClass, as_dense, listed
 from .cross_entropy import weights_of
 from .positions import Positions
 from .sample_weights import spread
@@ -83,6 +85,24 @@ def _weights_for(
     return weights, labels
 
 
+def _can_be(label: int, dtype: tf.DType) -> bool:
+    if not allowed_ids(label, dtype):
+        return False
+    with np.errstate(over="ignore"):
+        return not dtype.is_floating or float(dtype.as_numpy_dtype(float(label))) == label
+
+
+def _with_one_void(ids: tf.Tensor, voids: Sequence[int]) -> tuple[tf.Tensor, int | None]:
+    """The ops ignore one label, so the others become that one."""
+    if len(voids := [label for label in voids if _can_be(label, ids.dtype)]) < 2:
+        return ids, voids[0] if voids else None
+    first, *rest = (allowed_ids(label, ids.dtype)[0] for label in voids)
+    wide = widen(ids)
+    is_void = functools.reduce(tf.logical_or, (tf.equal(wide, constant(x, tf.int64)) for x in rest))
+    ids = ids if ids.dtype.is_floating else wide  # A message may have to show a fraction.
+    return tf.where(is_void, constant(first, ids.dtype), ids), first
+
+
 class Labels:
     """The labels for these `predictions`, whose classes lie along `axis`.
 
@@ -91,6 +111,8 @@ class Labels:
     Attributes:
         ids: In the shape of the predictions less that axis. `checked` looks at their values.
         ignored: As the ops take it.
+        classes: How many there are.
+        key: The same for the same labels, whatever the weights and the mask.
         class_weights: Those of the first so many classes.
         checks: Those made so far, to which a loss adds its own.
     """
@@ -100,7 +122,7 @@ class Labels:
         y_true: Any,
         predictions: tf.Tensor,
         axis: int,
-        ignore_class: int | None,
+        ignore_class: IgnoreClass,
         class_weight: ClassWeight | None = None,
         mask: tf.Tensor | None = None,
     ) -> None:
@@ -109,20 +131,20 @@ class Labels:
         self.axis, self.checks = axis, Checks()
         ids = _shaped(y_true, predictions, axis, self.checks)
         self.class_weights, ids = _weights_for(class_weight, ids, classes, self.checks)
+        self.key, self.is_masked = (y_true, axis, repr(listed(ignore_class))), mask is not None
+        ids, void = _with_one_void(ids, listed(ignore_class))
         if mask is not None:
-            (ignore_class,) = allowed_ids(ignore_class, ids.dtype) or [_MASKED]
+            (void,) = allowed_ids(void, ids.dtype) or [_MASKED]
             kept = tf.cast(spread(mask, ids, axis, "mask"), tf.bool)
-            ids = tf.where(kept, widen(ids), constant(ignore_class, tf.int64))
-        self.ids, self._classes, self._ignore_class = ids, classes, ignore_class
-        self.ignored = allowed_ids(ignore_class, ids.dtype)
+            ids = tf.where(kept, widen(ids), constant(void, tf.int64))
+        self.ids, self.classes, self._void = ids, classes, void
+        self.ignored = allowed_ids(void, ids.dtype)
         self.positions = Positions(ids, classes, self.ignored)
 
     def checked(self) -> tf.Tensor:
         """`ids`, provided that each names a class or is ignored."""
-        remedy = [_BINARY_REMEDY] if tf.get_static_value(self._classes) == 1 else []
-        return check_range(
-            self.ids, self._classes, self._ignore_class, name="y_true", remedy=remedy
-        )
+        remedy = [_BINARY_REMEDY] if tf.get_static_value(self.classes) == 1 else []
+        return check_range(self.ids, self.classes, self._void, name="y_true", remedy=remedy)
 
     def weights(self, dtype: tf.DType) -> tf.Tensor:
         """The weight of each position's class."""

@@ -7,14 +7,17 @@ import keras
 import tensorflow as tf
 
 from .._args.inputs import mask_of, with_mask
+from .._runtime.constants import constant
 from .activations import logits_behind
-from .arguments import as_predictions
+from .arguments import ClassWeight, IgnoreClass, as_predictions
 from .class_sums import class_sums
-from .cross_entropy import cross_entropy
+from .cross_entropy import cross_entropy, weights_of
 from .extremes import check_probabilities
 from .labels import Labels
 from .positions import sum_type
 from .sample_weights import spread
+from .shared import shared
+from .sums_and_entropy import sums_and_entropy
 
 
 def read_predictions(
@@ -34,7 +37,9 @@ def crossentropy(
     axis, ignored, weights = labels.axis, labels.ignored, labels.class_weights
     mask = at.kept if ignored else None
     if is_logits:
-        losses = cross_entropy(x, ids, axis, ignored, smoothing, weights)
+        losses, *powers = cross_entropy(x, ids, axis, ignored, smoothing, weights)
+        if not labels.is_masked:
+            shared(x, ("powers", *labels.key), lambda: powers)
         return with_mask(labels.checks.spoil(losses), mask)
 
     shares = shares if weights.all() else [*shares, labels.weights(real)]
@@ -46,44 +51,70 @@ def crossentropy(
         return tf.math.log(tf.clip_by_value(p, epsilon, 1 - epsilon))
 
     epsilon, x = keras.config.epsilon(), at.masked(tf.cast(x, real), axis, fill=1)
-    losses = cross_entropy(log(x), ids, axis, ignored, 0, weights)
+    losses = cross_entropy(log(x), ids, axis, ignored, 0, weights)[0]
     if smoothing:
         uniform = -tf.reduce_mean(log(x / tf.reduce_sum(x, axis, keepdims=True)), axis)
         losses = (1 - smoothing) * losses + smoothing * at.masked(uniform * labels.weights(real))
     return with_mask(labels.checks.spoil(losses), mask)
 
 
-def dice(
+def dice_labels(
     y_true: Any,
     y_pred: Any,
-    from_logits: bool,
-    ignore_class: int | None,
+    x: tf.Tensor,
     axis: int,
-    dtype: tf.DType | None = None,
-    sample_weight: Any = None,
-) -> tf.Tensor:
-    """`sample_weight` only says which samples count. The caller applies it."""
-    x, from_logits = read_predictions(y_pred, from_logits, axis, dtype, prefers_logits=False)
+    ignore_class: IgnoreClass,
+    class_weight: ClassWeight | None,
+) -> Labels:
+    """Those for `x`, which was read from `y_pred`."""
     if axis in (0, -(x.shape.rank or 0)):
         raise ValueError(
             f"`axis` must come after the samples' axis, the first of {x.shape}, got {axis}"
         )
-    labels = Labels(y_true, x, axis, ignore_class, mask=mask_of(y_pred))
+    return Labels(y_true, x, axis, ignore_class, class_weight, mask_of(y_pred))
+
+
+def dice(
+    y_true: Any,
+    y_pred: Any,
+    from_logits: bool,
+    ignore_class: IgnoreClass,
+    axis: int,
+    dtype: tf.DType | None = None,
+    sample_weight: Any = None,
+    class_weight: ClassWeight | None = None,
+) -> tf.Tensor:
+    """`sample_weight` only says which samples count. The caller applies it."""
+    x, from_logits = read_predictions(y_pred, from_logits, axis, dtype, prefers_logits=False)
+    labels = dice_labels(y_true, y_pred, x, axis, ignore_class, class_weight)
     ids = labels.checked()
-    if from_logits:
-        x = labels.positions.masked(tf.cast(x, sum_type(x.dtype)), axis)
-        if axis == -1:
-            x = tf.nn.softmax(x)
-        else:  # Where that would transpose twice, and needs the rank.
-            x = tf.exp(x - tf.stop_gradient(tf.reduce_max(x, axis, keepdims=True)))
-            x /= tf.reduce_sum(x, axis, keepdims=True)
-    else:
+    if not from_logits:
         shares = [] if sample_weight is None else [spread(sample_weight, ids)]
         ids = check_probabilities(x, ids, labels, shares)
-    sums, hits, counts = tf.unstack(class_sums(x, ids, axis, labels.ignored), 3)
+    return _dice_of(class_sums(x, ids, axis, labels.ignored, from_logits), labels)
+
+
+def crossentropy_and_dice(
+    labels: Labels, logits: tf.Tensor, smoothing: float
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """Each position's cross-entropy, and each sample's Dice loss."""
+    ids, ignored = labels.checked(), labels.ignored
+    sums, losses = sums_and_entropy(logits, ids, labels.axis, ignored, smoothing)
+    if labels.class_weights.size:
+        losses *= labels.weights(losses.dtype)
+    losses = with_mask(labels.checks.spoil(losses), labels.positions.kept if ignored else None)
+    return losses, _dice_of(sums, labels)
+
+
+def _dice_of(by_class: tf.Tensor, labels: Labels) -> tf.Tensor:
+    sums, hits, counts = tf.unstack(by_class, 3)
     # A class that does not occur has no hits, and so adds 0 - 0 / (sums + 1).
     occurs = tf.sign(counts)
     terms = occurs - 2 * hits / (sums + tf.maximum(counts, 1))
-    occurring = tf.reduce_sum(occurs, 1)
-    losses = tf.reduce_sum(terms, 1) / tf.maximum(occurring, 1)
-    return with_mask(labels.checks.spoil(losses), occurring > 0)
+    if labels.class_weights.size:
+        classes = tf.range(tf.cast(labels.classes, tf.int64))
+        weights = weights_of(classes, constant(labels.class_weights, terms.dtype))
+        terms, occurs = terms * weights, occurs * weights
+    total = tf.reduce_sum(occurs, 1)
+    losses = tf.reduce_sum(terms, 1) / tf.where(total > 0, total, 1)
+    return with_mask(labels.checks.spoil(losses), total > 0)

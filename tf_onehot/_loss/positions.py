@@ -11,11 +11,14 @@ from .._runtime.signature import Signature
 from .._stock.classes import below, count_to, flatten, shape_of, widen
 
 
-def labelled(name: str, *reals: str, outputs: int = 1) -> Signature:
-    """That of an op on predictions and labels, and then on inputs of the `sum_type`."""
+def labelled(name: str, *reals: str, more: str = "", outputs: int = 1) -> Signature:
+    """That of an op on predictions and labels, and then on inputs of the `sum_type`.
+
+    `more` lists its attrs besides those that all have.
+    """
     inputs = ", ".join(["predictions: T", "labels: TI", *(f"{each}: S" for each in reals)])
     attrs = "axis: int, ignored: list(int)" + ("" if reals else ", S: type")
-    return Signature(name, inputs, attrs, outputs)
+    return Signature(name, inputs, f"{attrs}, {more}", outputs)
 
 
 def sum_type(dtype: tf.DType) -> tf.DType:

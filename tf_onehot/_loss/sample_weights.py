@@ -23,6 +23,15 @@ def one_weight_each(sample_weight: Any) -> tf.Tensor | None:
     return tf.squeeze(weights, 1) if shape[1:] else weights
 
 
+def _spread_at_any_rank(weights: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
+    """An axis too many can only be the last."""
+    shape = tf.shape(like)
+    padded = tf.concat([tf.shape(weights), tf.ones_like(shape)], 0)
+    result = tf.broadcast_to(tf.reshape(weights, padded[: tf.size(shape)]), shape)
+    result.set_shape(like.shape)
+    return result
+
+
 def spread(value: Any, like: tf.Tensor, axis: int = -1, name: str = "sample_weight") -> tf.Tensor:
     """`value` in the shape of `like`, whose leading axes it covers.
 
@@ -30,8 +39,10 @@ def spread(value: Any, like: tf.Tensor, axis: int = -1, name: str = "sample_weig
     column of an image. Like the labels, `value` may have a 1 at the classes' `axis`.
     """
     given = weights = as_dense(value, name)
-    if (rank := like.shape.rank) is None or weights.shape.rank is None:
+    if weights.shape.rank == 0 and like.shape.rank is None:
         return weights
+    if (rank := like.shape.rank) is None or weights.shape.rank is None:
+        return _spread_at_any_rank(weights, like)
     rule = f"`{name}` must have the leading axes of the losses, or a 1 for any of those:"
     if weights.shape.rank == rank + 1:
         ones = [at for at in (axis, -1) if weights.shape[at] == 1]

@@ -1,4 +1,4 @@
-"""Every private TensorFlow API that this package uses."""
+"""Every private TensorFlow API that this package uses, and one of Keras's."""
 
 import functools
 import importlib
@@ -164,6 +164,11 @@ def skip_autograph(function: _Function) -> _Function:
     """Like `do_not_convert`, without a wrapper that every eager call would pay for."""
     function.autograph_info__ = None  # type: ignore[attr-defined]
     return function
+
+
+def set_direction(metric: Any, higher_is_better: bool) -> None:
+    """Tells `EarlyStopping` and the like, when their `mode` is "auto"."""
+    metric._direction = "up" if higher_is_better else "down"
 
 
 def with_partitions(

@@ -1,0 +1,93 @@
+"""What each metric adds to its state for one batch. All is float64, which counts exactly."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from .._args.inputs import mask_of
+from .._encode.best_class import best_class
+from .._runtime.constants import constant
+from .._runtime.nans import with_nans
+from .arguments import IgnoreClass
+from .in_top import label_in_top
+from .labels import Labels
+from .losses import crossentropy, read_predictions
+from .sample_weights import spread
+from .shared import made_before, shared
+from .tally import tally
+
+_CLASSES_RULE = "`num_classes` must be the size of `y_pred` along `axis`, got"
+
+
+def _weights(sample_weight: Any, labels: Labels) -> tf.Tensor:
+    if sample_weight is None:
+        return constant(1, tf.float64)
+    return tf.cast(spread(sample_weight, labels.ids, labels.axis), tf.float64)
+
+
+def _with_classes(sums: tf.Tensor, count: int, labels: Labels) -> tf.Tensor:
+    if (known := tf.get_static_value(labels.classes)) is None:
+        ok, message = tf.equal(count, labels.classes), [f"{_CLASSES_RULE} {count} and"]
+        sums = labels.checks.require(ok, lambda: [*message, labels.classes], sums)
+    elif known != count:
+        raise ValueError(f"{_CLASSES_RULE} {count} and {known}")
+    return tf.ensure_shape(sums, [3, count])
+
+
+def class_tally(
+    y_true: Any,
+    y_pred: Any,
+    sample_weight: Any,
+    ignore_class: IgnoreClass,
+    axis: int,
+    k: int = 1,
+    num_classes: int | None = None,
+) -> tf.Tensor:
+    """`tally` of the best classes or, if `k` is over 1, of the labels that are among so many."""
+    # A graph need not then compute the softmax, which keeps their order.
+    x, _ = read_predictions(y_pred, False, axis, None, tf.is_symbolic_tensor(y_pred))
+    labels = Labels(y_true, x, axis, ignore_class, mask=(mask := mask_of(y_pred)))
+
+    def count() -> tf.Tensor:
+        ids = labels.checked()
+        if k == 1:
+            choices = shared(x, ("best", axis), lambda: best_class(x, axis))
+        else:
+            choices = label_in_top(x, ids, axis, labels.ignored, k)
+        return tally(choices, ids, _weights(sample_weight, labels), labels.classes, labels.ignored)
+
+    sums = shared(x, ("tally", *labels.key, mask, sample_weight, k), count)
+    sums = sums if num_classes is None else _with_classes(sums, num_classes, labels)
+    return labels.checks.spoil(sums)
+
+
+def _from_the_loss(labels: Labels, x: tf.Tensor) -> tf.Tensor | None:
+    """Each kept position's cross-entropy, if a loss has already summed these logits' powers."""
+    rank, sums = x.shape.rank, made_before(x, ("powers", *labels.key))
+    if sums is None or not rank or labels.axis not in (-1, rank - 1):
+        return None
+    (peaks, totals), at = sums, labels.positions  # That loss has checked the labels too.
+    own = tf.gather(x, at.classes, axis=rank - 1, batch_dims=rank - 1)
+    return tf.math.log(totals) - (tf.cast(own, peaks.dtype) - peaks)
+
+
+def entropy_and_weight(
+    y_true: Any,
+    y_pred: Any,
+    sample_weight: Any,
+    from_logits: bool,
+    ignore_class: IgnoreClass,
+    axis: int,
+) -> tf.Tensor:
+    """The weighted sum of the positions' cross-entropies, and the sum of their weights."""
+    x, is_logits = read_predictions(y_pred, from_logits, axis, None, prefers_logits=True)
+    mask = mask_of(y_pred)
+    labels = Labels(y_true, x, axis, ignore_class, mask=mask)
+    weights = tf.cast(labels.positions.kept, tf.float64)
+    if sample_weight is not None:
+        weights = labels.positions.masked(_weights(sample_weight, labels))
+    if not is_logits or (losses := _from_the_loss(labels, x)) is None:
+        losses = crossentropy(labels, x, is_logits, 0, [] if sample_weight is None else [weights])
+    terms = tf.math.multiply_no_nan(tf.cast(losses, tf.float64), weights)
+    total = with_nans(tf.reduce_sum(terms), tf.reduce_any(labels.positions.is_bad))
+    return labels.checks.spoil(tf.stack([total, tf.reduce_sum(weights)]))

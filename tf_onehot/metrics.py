@@ -1,0 +1,211 @@
+"""Keras metrics that take ids as the losses do, and wholly ignore a void label."""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from ._args.arguments import as_int, as_static_depth
+from ._loss.arguments import IgnoreClass, as_ignore_class
+from ._loss.metrics import class_tally, entropy_and_weight
+from ._runtime.dispatch import name_scope
+from ._runtime.nans import with_nans
+from ._runtime.tf_private import set_direction, skip_autograph
+
+__all__ = ["F1Score", "IoU", "Perplexity", "SparseCategoricalAccuracy"]
+
+_serializable = keras.saving.register_keras_serializable("tf_onehot")
+_AVERAGES = ("macro", "micro", "weighted", None)
+
+
+class _IdMetric(keras.metrics.Metric):
+    """Its state is sums over all positions seen, so batches and replicas may be of any size."""
+
+    _OPTIONS: tuple[str, ...] = ()
+    _HIGHER_IS_BETTER = True
+
+    def __init__(
+        self, shape: tuple[int, ...], ignore_class: Any, axis: int, name: str | None, dtype: Any
+    ) -> None:
+        super().__init__(name=name, dtype=dtype)
+        if not tf.as_dtype(self.dtype).is_floating:
+            raise TypeError(f"`dtype` must be a float type, got {self.dtype}")
+        self.ignore_class, self.axis = as_ignore_class(ignore_class), as_int(axis, "axis")
+        # Inside a layer, mixed precision would round one from `add_variable`.
+        state: Any = {"autocast": False, "aggregation": "sum", "synchronization": "on_read"}
+        self._sums = keras.Variable("zeros", shape, "float64", False, name="sums", **state)
+        set_direction(self, self._HIGHER_IS_BETTER)
+
+    def _sums_of(self, y_true: Any, y_pred: Any, sample_weight: Any) -> tf.Tensor:
+        raise NotImplementedError
+
+    def _figure(self, sums: tf.Tensor) -> tf.Tensor:
+        raise NotImplementedError
+
+    @skip_autograph
+    def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
+        with name_scope("update_state"):
+            self._sums.assign_add(self._sums_of(y_true, y_pred, sample_weight))
+
+    @skip_autograph
+    def result(self) -> tf.Tensor:
+        return tf.cast(self._figure(tf.convert_to_tensor(self._sums)), self.dtype)
+
+    def get_config(self) -> dict[str, Any]:
+        names = "ignore_class", "axis", *self._OPTIONS
+        config = {name: getattr(self, name) for name in names}
+        if isinstance(self.ignore_class, list):  # Keras has wrapped it, to track variables.
+            config["ignore_class"] = list(self.ignore_class)
+        return {**super().get_config(), **config}
+
+
+@_serializable
+class SparseCategoricalAccuracy(_IdMetric):
+    """The share of positions whose label is among the `k` best classes.
+
+    >>> accuracy = tf_onehot.metrics.SparseCategoricalAccuracy(ignore_class=255)
+    >>> float(accuracy([[0, 1, 255]], [[[9, 0], [0, 9], [9, 0]]]))
+    1.0
+
+    Args:
+        ignore_class: A label, or a list of them, whose positions count for nothing. Any other
+            that names no class is an error, or under XLA a result of NaN.
+        k: How many classes may be tried. Equals go in the order of their classes.
+        axis: That of `y_pred`'s classes. `y_true` lacks it, or has a 1 there.
+        name: The default is Keras's, or for `k=5` "sparse_top_5_categorical_accuracy".
+        dtype: The type of the result. The default is `floatx`.
+    """
+
+    _OPTIONS = ("k",)
+
+    def __init__(
+        self,
+        ignore_class: IgnoreClass = None,
+        k: int = 1,
+        axis: int = -1,
+        name: str | None = None,
+        dtype: Any = None,
+    ) -> None:
+        k = as_static_depth(k, "k", lowest=1)
+        name = name or f"sparse_{f'top_{k}_' * (k > 1)}categorical_accuracy"
+        super().__init__((2,), ignore_class, axis, name, dtype)
+        self.k = k
+
+    def _sums_of(self, y_true: Any, y_pred: Any, sample_weight: Any) -> tf.Tensor:
+        sums = class_tally(y_true, y_pred, sample_weight, self.ignore_class, self.axis, self.k)
+        return tf.reduce_sum(sums[1:], 1)
+
+    def _figure(self, sums: tf.Tensor) -> tf.Tensor:
+        return tf.math.divide_no_nan(sums[0], sums[1])
+
+
+@_serializable
+class Perplexity(_IdMetric):
+    """`exp` of the mean cross-entropy of all positions, with no smoothing.
+
+    >>> perplexity = tf_onehot.metrics.Perplexity(from_logits=True, ignore_class=-100)
+    >>> float(perplexity([2, -100], [[0, 0, 0, 0], [9, 0, 0, 0]]))
+    4.0
+
+    Args:
+        from_logits: As for `losses.SparseCategoricalCrossentropy`.
+        ignore_class: As for `SparseCategoricalAccuracy`, as are the rest.
+    """
+
+    _OPTIONS = ("from_logits",)
+    _HIGHER_IS_BETTER = False
+
+    def __init__(
+        self,
+        from_logits: bool = False,
+        ignore_class: IgnoreClass = None,
+        axis: int = -1,
+        name: str | None = "perplexity",
+        dtype: Any = None,
+    ) -> None:
+        super().__init__((2,), ignore_class, axis, name, dtype)
+        self.from_logits = bool(from_logits)
+
+    def _sums_of(self, y_true: Any, y_pred: Any, sample_weight: Any) -> tf.Tensor:
+        options = self.from_logits, self.ignore_class, self.axis
+        return entropy_and_weight(y_true, y_pred, sample_weight, *options)
+
+    def _figure(self, sums: tf.Tensor) -> tf.Tensor:
+        return tf.exp(tf.math.divide_no_nan(sums[0], sums[1]))
+
+
+class _Overlap(_IdMetric):
+    """A ratio for each class, of how it is chosen and labelled."""
+
+    _OPTIONS = ("num_classes", "average")
+    _NAME: str
+
+    def __init__(
+        self,
+        num_classes: int,
+        ignore_class: IgnoreClass = None,
+        axis: int = -1,
+        average: str | None = "macro",
+        name: str | None = None,
+        dtype: Any = None,
+    ) -> None:
+        num_classes = as_static_depth(num_classes, "num_classes", lowest=1)
+        if average not in _AVERAGES:
+            raise ValueError(f"`average` must be one of {_AVERAGES}, got {average!r}")
+        super().__init__((3, num_classes), ignore_class, axis, name or self._NAME, dtype)
+        self.num_classes, self.average = num_classes, average
+
+    def _ratio(self, hits: tf.Tensor, sizes: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """Its two terms. `sizes` is how often a class is chosen, plus how often it is the label."""
+        raise NotImplementedError
+
+    def _sums_of(self, y_true: Any, y_pred: Any, sample_weight: Any) -> tf.Tensor:
+        options = self.ignore_class, self.axis, 1, self.num_classes
+        return class_tally(y_true, y_pred, sample_weight, *options)
+
+    def _figure(self, sums: tf.Tensor) -> tf.Tensor:
+        chosen, hits, labelled = tf.unstack(sums)
+        above, below = self._ratio(hits, chosen + labelled)
+        if self.average is None:
+            # One NaN alone would pass for a class that was not seen.
+            return with_nans(above / below, tf.reduce_any(tf.math.is_nan(hits)))
+        if self.average != "micro":
+            shares = labelled if self.average == "weighted" else tf.sign(below)
+            above, below = shares * tf.math.divide_no_nan(above, below), shares
+        return tf.math.divide_no_nan(tf.reduce_sum(above), tf.reduce_sum(below))
+
+
+@_serializable
+class IoU(_Overlap):
+    """Intersection over union of the best classes and the labels: scikit-learn's `jaccard_score`.
+
+    >>> iou = tf_onehot.metrics.IoU(3, ignore_class=255, average=None)
+    >>> iou([0, 1, 255], [[9, 0, 0], [9, 0, 0], [0, 0, 9]]).numpy().tolist()
+    [0.5, 0.0, nan]
+
+    Args:
+        num_classes: The size of `y_pred` along `axis`.
+        ignore_class: As for `SparseCategoricalAccuracy`, as are `axis` and `dtype`.
+        average: "macro" for the mean over the classes that were chosen or labelled, "weighted" to
+            weigh them by their labels, or "micro" to pool them. None gives each class's own, or
+            NaN for one that was neither.
+    """
+
+    _NAME = "iou"
+
+    def _ratio(self, hits: tf.Tensor, sizes: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        return hits, sizes - hits
+
+
+@_serializable
+class F1Score(_Overlap):
+    """scikit-learn's `f1_score`, or the Dice score of the best classes. It takes `IoU`'s arguments.
+
+    >>> float(tf_onehot.metrics.F1Score(2, average="micro")([0, 1], [[9, 0], [9, 0]]))
+    0.5
+    """
+
+    _NAME = "f1_score"
+
+    def _ratio(self, hits: tf.Tensor, sizes: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        return 2 * hits, sizes
