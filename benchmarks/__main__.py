@@ -18,6 +18,7 @@ SECTIONS = [
     "fusion",
     "fusion_export",
     "losses",
+    "metrics",
     "language_model",
     "headline",
     "sceptic",

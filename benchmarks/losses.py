@@ -8,7 +8,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tf_onehot.losses import SparseCategoricalCrossentropy, SparseDice
+from tf_onehot.losses import SparseCategoricalCrossentropy, SparseDice, SparseDiceCrossentropy
 
 from .memory import peak_growth
 from .timing import MB, Call, check_close, print_cases, race, report
@@ -130,6 +130,21 @@ def _dice(shape: tuple[int, ...], axis: int) -> dict[str, float]:
     return _race(calls, batch[1])
 
 
+def _dice_with_entropy(shape: tuple[int, ...], axis: int) -> dict[str, float]:
+    batch, pixels = _batch(shape, axis), (2, 3) if axis == 1 else (1, 2)
+    entropy = keras.losses.CategoricalCrossentropy(from_logits=True, axis=axis)
+    dice = keras.losses.Dice(axis=pixels)
+    stock = _on_one_hot(lambda y, x: entropy(y, x) + dice(y, keras.ops.softmax(x, axis)), axis)
+    calls = {
+        "ours": _with_gradient(SparseDiceCrossentropy(from_logits=True, axis=axis), batch),
+        "Keras": _with_gradient(stock, batch),
+        "Keras, XLA": _with_gradient(stock, batch, jit_compile=True),
+    }
+    check_close(calls, "Keras")
+    calls["our Dice alone"] = _with_gradient(SparseDice(from_logits=True, axis=axis), batch)
+    return _race(calls, batch[1])
+
+
 def _memory(shape: tuple[int, ...]) -> dict[str, float]:
     batch = _batch(shape)
     (step := _with_gradient(_ours_and_keras()[0], batch))()
@@ -149,6 +164,11 @@ def run() -> dict[str, Any]:
         "channels first": _dice(*OTHERS["channels first"][:2]),
     }
     print_cases("Milliseconds for Dice and its gradient", dice)
+    sums = {
+        "masks": _dice_with_entropy(CASES["masks"], -1),
+        "channels first": _dice_with_entropy(*OTHERS["channels first"][:2]),
+    }
+    print_cases("Milliseconds for Dice plus cross-entropy from logits, and the gradient", sums)
     print()
     for name, times in cases.items():
         if name != "classes":
@@ -161,4 +181,7 @@ def run() -> dict[str, Any]:
     for name, times in dice.items():
         gain = min(times["Keras"], times["Keras, pooled"]) / times["ours"]
         report(f"Dice on {name}, at least 2× Keras", gain, gain >= 2)
-    return {"memory": memory, "cases": cases, "others": others, "dice": dice}
+    for name, times in sums.items():
+        gain = times["Keras"] / times["ours"]
+        report(f"Dice plus cross-entropy on {name}, at least 4× Keras", gain, gain >= 4)
+    return {"memory": memory, "cases": cases, "others": others, "dice": dice, "sums": sums}
