@@ -14,6 +14,7 @@ from tools import toolchain
 from tools.library import Builder
 
 OLDEST, *_, NEWEST = toolchain.platforms.TENSORFLOW_MINORS
+REQUIRED = ["narwhals>=2.0", "numpy"]
 
 
 class BuildWheel(bdist_wheel):
@@ -42,7 +43,7 @@ def with_library(tensorflow: toolchain.TensorFlow | None) -> dict[str, Any]:
         # The installer puts this in the build environment, and runs this file again.
         requirement = f"tensorflow>={OLDEST},<={NEWEST}.99"
     return {
-        "install_requires": [requirement, "numpy"],
+        "install_requires": [requirement, *REQUIRED],
         "setup_requires": [] if tensorflow else [requirement],
         "ext_modules": [Extension("tf_onehot._kernels", sources=[])],
         "cmdclass": {"build_ext": BuildLibrary, "bdist_wheel": BuildWheel},
@@ -51,14 +52,14 @@ def with_library(tensorflow: toolchain.TensorFlow | None) -> dict[str, Any]:
 
 def without_library(reason: str) -> dict[str, Any]:
     toolchain.give_up_library(reason)
-    return {"install_requires": [f"{toolchain.find_distribution()}>={OLDEST}", "numpy"]}
+    return {"install_requires": [f"{toolchain.find_distribution()}>={OLDEST}", *REQUIRED]}
 
 
 def options() -> dict[str, Any]:
     if os.environ.get("TF_ONEHOT_PORTABLE_WHEEL"):
         # tools/wheel.py adds the libraries. To require either distribution of TensorFlow
         # would install it over the other.
-        return {"install_requires": ["numpy"]}
+        return {"install_requires": REQUIRED}
     if reason := toolchain.why_no_library():
         return without_library(reason)
     tensorflow = toolchain.find_tensorflow()

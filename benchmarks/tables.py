@@ -1,8 +1,9 @@
-"""`OneHotTable` on the flights, from the DataFrame to dense float32 batches."""
+"""`OneHotTable`: from the flights to a trained model, and how it grows with rows and columns."""
 
 import contextlib
 import io
-from collections.abc import Callable, Iterable, Iterator
+import time
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -10,115 +11,128 @@ import keras
 import numpy as np
 import pandas as pd
 import tensorflow as tf
-from sklearn.preprocessing import OneHotEncoder
+from sklearn import compose, linear_model, metrics, pipeline, preprocessing
 
-from examples.flights_data import COLUMNS, read_flights
+from examples.flights_data import COLUMNS, NUMERIC, read_flights
 from tf_onehot.layers import OneHotTable
 
-from .timing import Call, check_same, floor, print_cases, race, report
+from .memory import peak_growth
+from .timing import Call, print_cases, race, report
 
-BATCH = 4096
-_Encode = Callable[[Any], Any]
+BATCH, EPOCHS, CROSS, DAYS = 4096, 3, ("month", "day"), 372
+_Predict = Callable[[pd.DataFrame], Any]
 
 
 def _adapt(frame: pd.DataFrame) -> OneHotTable:
-    table = OneHotTable()
-    with contextlib.redirect_stdout(io.StringIO()):  # No progress bar.
-        table.adapt(frame)
+    table = OneHotTable(numeric=NUMERIC, crosses={CROSS: DAYS})
+    table.adapt(frame, COLUMNS)
     return table
 
 
-def _fit(frame: pd.DataFrame) -> OneHotEncoder:
-    return OneHotEncoder(handle_unknown="ignore", sparse_output=False, dtype=np.float32).fit(frame)
+def _model(encoder: Any) -> keras.Model:
+    inputs = encoder.get_inputs()
+    features = (
+        encoder(inputs) if isinstance(encoder, OneHotTable) else encoder.get_encoded_features()
+    )
+    model = keras.Model(inputs, keras.layers.Dense(1, "sigmoid")(features))
+    model.compile(keras.optimizers.Adam(0.02), "binary_crossentropy")
+    return model
 
 
-def _as_tensors(rows: pd.DataFrame) -> dict[str, tf.Tensor]:
-    """Numbered, since FeatureSpace sorts the columns by name."""
-    return {f"{i}_{name}": tf.constant(rows[name].to_numpy()) for i, name in enumerate(COLUMNS)}
+def _ours(frame: pd.DataFrame) -> _Predict:
+    model = _model(table := _adapt(frame))
+    batches = table.as_dataset(frame, "late", batch_size=BATCH, shuffle=True)
+    model.fit(batches, epochs=EPOCHS, shuffle=False, verbose=0)
+    return lambda rows: model.predict(table.as_dataset(rows, batch_size=BATCH), verbose=0)
 
 
-def _feature_space(frame: pd.DataFrame) -> tuple[_Encode, list[str]]:
-    """Keras's encoder at its fastest, which is traced, and the names of its features."""
-    space, columns = keras.utils.FeatureSpace, _as_tensors(frame)
-    kinds = {tf.string: space.string_categorical, tf.int64: space.integer_categorical}
-    layer = space({key: kinds[column.dtype]() for key, column in columns.items()})
-    with contextlib.redirect_stdout(io.StringIO()):
-        layer.adapt(tf.data.Dataset.from_tensors(columns))
-    layer(_as_tensors(frame[:1]))  # It builds itself only eagerly.
-    names = [
-        f"{name}_{category}"
-        for key, name in zip(columns, COLUMNS, strict=True)
-        for category in layer.preprocessors[key].get_vocabulary()
-    ]
-    return tf.function(lambda batch: layer(batch)), names
+def _feature_space(frame: pd.DataFrame) -> _Predict:
+    """At its best: it adapts on one batch, and its batches are cut once and never shuffled."""
+
+    def columns(rows: pd.DataFrame) -> dict[str, tf.Tensor]:
+        return {x: tf.constant(rows[x].to_numpy()[:, None]) for x in [*COLUMNS, "day", *NUMERIC]}
+
+    def batches(*data: Any) -> tf.data.Dataset:
+        return tf.data.Dataset.from_tensor_slices(data).batch(BATCH).cache()
+
+    seen, numbers = columns(frame), dict.fromkeys(NUMERIC, "float_normalized")
+    kinds = {tf.string: "string_categorical", tf.int64: "integer_categorical"}
+    features = {name: kinds[x.dtype] for name, x in seen.items()} | numbers
+    space = keras.utils.FeatureSpace(features, crosses=[CROSS], crossing_dim=DAYS)
+    space.adapt(tf.data.Dataset.from_tensors(seen))
+    model = _model(space)
+    model.fit(batches(seen, frame.late.to_numpy()), epochs=EPOCHS, shuffle=False, verbose=0)
+    return lambda rows: model.predict(batches(columns(rows)), verbose=0)
 
 
-def _batches(frame: pd.DataFrame) -> Iterator[pd.DataFrame]:
-    return (frame[start : start + BATCH] for start in range(0, len(frame), BATCH))
+def _scikit_learn(frame: pd.DataFrame) -> _Predict:
+    one_hot = preprocessing.OneHotEncoder(handle_unknown="ignore")
+    model = pipeline.make_pipeline(
+        preprocessing.FunctionTransformer(lambda x: x.assign(date=x.month * 32 + x.day)),
+        compose.make_column_transformer(
+            (one_hot, [*COLUMNS, "day", "date"]), (preprocessing.StandardScaler(), NUMERIC)
+        ),
+        linear_model.SGDClassifier("log_loss", alpha=1e-5, max_iter=EPOCHS, tol=None, average=True),
+    ).fit(frame, frame.late)
+    return model.decision_function
 
 
-def _encode_each(encode: _Encode, batches: Iterable[Any]) -> None:
-    for batch in batches:
-        encode(batch)
+def _timed(call: Call) -> tuple[Any, float]:
+    start = time.perf_counter()
+    with contextlib.redirect_stdout(io.StringIO()):  # No progress bar.
+        return call(), time.perf_counter() - start
 
 
-def _in_batches(encode: _Encode, frame: pd.DataFrame) -> None:
-    _encode_each(encode, _batches(frame))
-
-
-def run() -> dict[str, dict[str, float]]:
-    # The others would make a category of a missing tail number.
-    frame = read_flights()[COLUMNS].fillna({"tailnum": "unknown"})
-    table, (space, names) = _adapt(frame), _feature_space(frame)
-    traced = tf.function(lambda batch: table(batch))
-    types = {name: pd.CategoricalDtype(listed) for name, listed in table.categories.items()}
-    ways: dict[str, _Encode] = {
-        "ours": table,
-        "FeatureSpace": lambda rows: space(_as_tensors(rows)),
-        "scikit-learn": _fit(frame).transform,
-        "get_dummies": lambda rows: pd.get_dummies(rows.astype(types), dtype=np.float32),
+def _whole_job(flights: pd.DataFrame) -> dict[str, dict[str, float]]:
+    seen, held_out = flights[len(flights) // 5 :], flights[: len(flights) // 5]
+    ways = {"ours": _ours, "FeatureSpace": _feature_space, "scikit-learn": _scikit_learn}
+    runs = [{name: _timed(partial(way, seen)) for name, way in ways.items()} for _ in range(3)]
+    return {
+        name: {
+            "seconds": float(np.median([run[name][1] for run in runs])),
+            "held-out AUC, %": 100 * metrics.roc_auc_score(held_out.late, predict(held_out)),
+        }
+        for name, (predict, _) in runs[0].items()
     }
-    sample = frame.sample(BATCH, random_state=0)
-    calls: dict[str, Call] = {name: partial(encode, sample) for name, encode in ways.items()}
-    places = pd.Index(names).get_indexer(table.get_feature_names())
-    calls["FeatureSpace"] = lambda: space(_as_tensors(sample)).numpy()[:, places]
-    calls["traced"] = lambda: traced(table.as_tensors(sample))
-    check_same(calls, calls["scikit-learn"]())
 
-    tenfold = pd.concat([frame] * 10)
-    encoding: dict[str, Call] = {
-        name: partial(_in_batches, encode, frame) for name, encode in ways.items()
-    }
-    encoding["ours, 10× the rows"] = partial(_in_batches, table, tenfold)
-    for name, encode, convert in (
-        ("ours", traced, table.as_tensors),
-        ("FeatureSpace", space, _as_tensors),
-    ):
-        encoding[f"{name}, from tensors"] = partial(
-            _encode_each, encode, [*map(convert, _batches(frame))]
-        )
-    batches = -(-len(frame) // BATCH)
-    clear = floor(len(frame) * sum(table.depths) * 4 // batches)
-    encoding["memset"] = lambda: [clear() for _ in range(batches)]
-    learning: dict[str, Call] = {
-        "adapt": partial(_adapt, frame),
-        "scikit-learn's fit": partial(_fit, frame),
-        "adapt, 10× the rows": partial(_adapt, tenfold),
-    }
-    results = {}
-    for title, contenders, rounds in (("encode", encoding, 2), ("learn", learning, 5)):
-        results[title] = {name: time / 1000 for name, time in race(contenders, rounds).items()}
-        print_cases(f"Milliseconds for {len(frame):,} flights", {title: results[title]})
 
-    print()
-    times = results["encode"] | results["learn"]
-    for source in ("", ", from tensors"):
-        gain = times[f"FeatureSpace{source}"] / times[f"ours{source}"]
-        report(f"at least 3× FeatureSpace{source}", gain, gain >= 3)
-    lead = min(times["scikit-learn"], times["get_dummies"]) / times["ours"]
-    report("ahead of scikit-learn and get_dummies", lead, lead > 1)
-    cost = times["adapt"] / times["scikit-learn's fit"]
-    report("adapt within 2× of scikit-learn's fit", cost, cost <= 2)
-    growth = max(times[f"{name}, 10× the rows"] / times[name] for name in ("ours", "adapt"))
-    report("10× the rows take at most 12× the time", growth, growth <= 12)
-    return results
+def _with_rows(flights: pd.DataFrame) -> dict[str, dict[str, float]]:
+    """A step is timed over whole epochs, so that it bears its share of the shuffle."""
+    frames = {f"{n:,} rows": flights.sample(n, replace=True) for n in (300_000, 3_000_000)}
+    model, epochs = _model(table := _adapt(flights)), {}
+    for name, frame in frames.items():
+        batches = table.as_dataset(frame, "late", batch_size=BATCH, shuffle=True)
+        epochs[name] = partial(model.fit, batches, shuffle=False, verbose=0)
+    times = race(epochs, rounds=3)
+    return {
+        name: {
+            "step, ms": times[name] / 1000 / len(epochs[name].args[0]),
+            "adapt, MB": _timed(partial(peak_growth, partial(_adapt, frame)))[0],
+        }
+        for name, frame in frames.items()
+    }
+
+
+def _wide() -> dict[str, dict[str, float]]:
+    codes = np.random.default_rng(0).integers(20, size=(2000, 2000))
+    frame = pd.DataFrame({f"c{i}": x.astype(str) if i % 2 else x for i, x in enumerate(codes)})
+    seconds = {"adapt": _timed(partial((table := OneHotTable()).adapt, frame))[1]}
+    model, seconds["model"] = _timed(partial(_model, table))
+    batches, seconds["as_dataset"] = _timed(
+        partial(table.as_dataset, frame, codes[0] % 2, batch_size=len(frame))
+    )
+    seconds["first step"] = _timed(partial(model.fit, batches, shuffle=False, verbose=0))[1]
+    return {"seconds": seconds}
+
+
+def run() -> dict[str, Any]:
+    flights = read_flights().dropna(subset="arr_delay").sample(frac=1, random_state=0)
+    flights["late"] = np.float32(flights.arr_delay >= 15)
+    print_cases("From the frame to a trained model", job := _whole_job(flights))
+    print_cases("With more rows", rows := _with_rows(flights))
+    print_cases("2,000 columns, half of them text", wide := _wide())
+    gain = job["FeatureSpace"]["seconds"] / job["ours"]["seconds"]
+    report("at least 10× FeatureSpace", gain, gain >= 10)
+    few, many = (each["step, ms"] for each in rows.values())
+    report("a step within 1.3× at ten times the rows", many / few, many <= 1.3 * few)
+    return {"job": job, "rows": rows, "wide": wide}

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 import tf_onehot
-from examples.flights_data import COLUMNS, read_flights
+from examples.flights_data import COLUMNS, NUMERIC, read_flights
 
 LATE_MINUTES = 15
 BATCH = 4096
@@ -25,9 +25,12 @@ def is_late(flights: pd.DataFrame) -> np.ndarray:
 
 
 def train(seen: pd.DataFrame, held_out: pd.DataFrame) -> keras.Model:
-    table = tf_onehot.layers.OneHotTable(name="table")
-    table.adapt(seen[COLUMNS])
-    print(f"{sum(table.depths):,} categories in {', '.join(COLUMNS)}")
+    # Some days are bad for every flight, so month and day are crossed.
+    table = tf_onehot.layers.OneHotTable(
+        numeric=NUMERIC, crosses={("month", "day"): 372}, name="table"
+    )
+    table.adapt(seen, columns=COLUMNS)
+    print(f"{len(table.get_feature_names()):,} features from {', '.join(table.get_inputs())}")
 
     inputs = table.get_inputs()
     # The penalty keeps a plane with two flights from outweighing an hour with thousands.
@@ -38,12 +41,14 @@ def train(seen: pd.DataFrame, held_out: pd.DataFrame) -> keras.Model:
     model.compile(keras.optimizers.Adam(0.02), "binary_crossentropy", metrics=["auc"])
 
     start = time.perf_counter()
-    model.fit(table.as_tensors(seen), is_late(seen), BATCH, EPOCHS, verbose=2)
+    batches = table.as_dataset(seen, is_late(seen), batch_size=BATCH, shuffle=True)
+    model.fit(batches, epochs=EPOCHS, shuffle=False, verbose=2)
     seconds, fused = (
         time.perf_counter() - start,
         tf_onehot.kernel_runs()["TfOnehot>ProductGradient"],
     )
-    _, auc = model.evaluate(table.as_tensors(held_out), is_late(held_out), BATCH, verbose=0)
+    batches = table.as_dataset(held_out, is_late(held_out), batch_size=BATCH)
+    _, auc = model.evaluate(batches, verbose=0)
     print(f"\nHeld-out AUC {auc:.3f}, after {seconds:.1f} s and {fused} fused steps")
     return model
 
@@ -51,7 +56,7 @@ def train(seen: pd.DataFrame, held_out: pd.DataFrame) -> keras.Model:
 def explain(model: keras.Model) -> None:
     names = model.get_layer("table").get_feature_names()
     weights = pd.Series(model.get_layer("late").kernel.numpy()[:, 0], names)
-    print("\nThe categories that weigh most (above 0 means later):")
+    print("\nThe features that weigh most (above 0 means later):")
     print(
         weights.sort_values(key=abs, ascending=False)
         .head(6)
@@ -81,7 +86,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         model.save(path := Path(folder, "flights.keras"))
         reloaded = keras.saving.load_model(path)
-    flight = held_out[COLUMNS].head(1).assign(tailnum="N0NEW")
+    flight = held_out.drop(columns="arr_delay").head(1).assign(tailnum="N0NEW")
     print(f"\nA flight in a plane that the model has never seen:\n{flight.to_string(index=False)}")
     print(f"Chance of being late: {chance(model, flight):.1%}")
     print(f"After saving and reloading: {chance(reloaded, flight):.1%}")

@@ -39,7 +39,7 @@ def test_the_table_equals_scikit_learn_on_every_flight():
 def test_the_demo_learns_and_predicts_the_same_after_reloading():
     output = shell(sys.executable, "-m", "examples.flights", "--every", 6)
     ((auc, fused),) = re.findall(r"AUC (\S+), .* (\d+) fused steps", output)
-    assert float(auc) > 0.63 and int(fused) == 5 * 11
-    assert re.search(r"hour_[567] +-", output)  # Delays build up over the day.
+    assert float(auc) > 0.69 and int(fused) == 5 * 11
+    assert re.search(r"month_\d+_X_day_\d+ +\+", output)  # The worst days weigh most.
     before, after = re.findall(r": (\S+)%", output)
     assert before == after

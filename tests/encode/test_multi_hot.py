@@ -1,10 +1,14 @@
 import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 import tensorflow as tf
 
 from tests import reference
 from tests.support import VALUE_TYPES, assert_same, every_mode, main_modes, name_of, run
 from tf_onehot import multi_hot
+from tf_onehot.layers import CategoryEncoding
 
 BAGS = np.array([[0, 2, 2, -1], [1, 3, 1, 1]], np.int32)
 WEIGHTS = np.array([[0.5, 1, 2, np.nan], [-1, np.inf, 4, 0.25]], np.float32)
@@ -188,3 +192,15 @@ def test_a_python_weight_takes_the_type_of_the_tensor_beside_it():
     traced = tf.function(lambda w: multi_hot([0, 1], 2, counts=True, weights=[w, 0.1]))
     graph = traced.get_concrete_function(tf.TensorSpec([])).graph
     assert tf.float64 not in {x.dtype for op in graph.get_operations() for x in op.outputs}
+
+
+@pytest.mark.parametrize(
+    "form",
+    [pd.Series, pl.Series, pa.array, lambda x: pd.array(x, pd.ArrowDtype(pa.list_(pa.int64())))],
+)
+def test_a_column_of_lists_is_bags(form):
+    bags, weights = form([[2, 0, 2], None, [], [1, None]]), form([[1, 2, 3], [], None, [4, 5]])
+    expected = np.float32([[2, 0, 4], [0, 0, 0], [0, 0, 0], [0, 4, 0]])
+    assert_same(multi_hot(bags, 3), np.float32(expected > 0))
+    assert_same(multi_hot(bags, 3, counts=True, weights=weights, dtype="float32"), expected)
+    assert_same(CategoryEncoding(3)(bags), np.float32(expected > 0))

@@ -44,5 +44,5 @@ def test_reloaded_models_run_our_kernel_for_every_encoder(name, saved):
     serve = tf.saved_model.load(saved / name).signatures["serving_default"]
     with counting() as ran:
         check(serve(**tf.nest.map_structure(tf.constant, INPUTS[name])), name)
-    encodings = len(EXPECTED[name].keys() - {"ones", "decoded", "largest"})
+    encodings = len(EXPECTED[name].keys() - {"ones"})
     assert sum(runs for op, runs in ran.items() if op not in HELPERS) == encodings

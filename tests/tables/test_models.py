@@ -9,7 +9,8 @@ import pytest
 import tensorflow as tf
 
 from tests.support import ROOT, assert_same, counting, environment, needs_library, shell
-from tf_onehot import to_indices
+from tests.tables.support import EVERYTHING, adapted, people
+from tf_onehot import explain, to_indices
 from tf_onehot.layers import OneHotChars, OneHotTable
 
 pytestmark = pytest.mark.filterwarnings("ignore:When providing `inputs` as a dict")
@@ -172,3 +173,42 @@ def test_an_export_takes_any_column_names_and_runs_our_kernel(tmp_path):
     with tf.device("CPU"), counting() as ran:
         assert_same(tf.saved_model.load(tmp_path).serve(table.as_tensors(NEW)), ENCODED)
     assert ran == {"OneHotColumns": 1}
+
+
+WHOLE = {**EVERYTHING, "hashed": {"user": 5000, "phone": 5000}}
+
+
+def whole_model(data, **options):
+    table = adapted(data, **WHOLE, name="table", **options)
+    inputs = table.get_inputs()
+    return keras.Model(inputs, keras.layers.Dense(1)(table(inputs))), table
+
+
+@needs_library
+@pytest.mark.parametrize("policy", ["float32", "mixed_bfloat16"])
+def test_a_whole_table_is_fused_and_learns(policy):
+    model, table = whole_model(data := people(0, 400), dtype=policy)
+    labels = [
+        (age or 50) / 20 + ("pop" in (x or ()))
+        for age, x in zip(data["age"], data["genres"], strict=True)
+    ]
+    model.compile(keras.optimizers.Adam(0.03), "mse")
+    with tf.device("CPU"), counting() as ran:
+        batches = table.as_dataset(data, labels, batch_size=50, shuffle=True)
+        fit = model.fit(batches, epochs=15, shuffle=False, verbose=0)
+    assert fit.history["loss"][-1] < 0.05 and ran["ProductGradient"] == 120
+    assert not ran.keys() & {"OneHotColumns", "MultiHot"}
+    records = explain(model, table.as_tensors(data))
+    assert records and all(each.fused and not each.reason for each in records)
+    expected = np.float32(table(data)) @ model.layers[-1].kernel + model.layers[-1].bias
+    np.testing.assert_allclose(model.predict(table.as_dataset(data), verbose=0), expected, 0, 1e-4)
+
+
+def test_a_whole_table_is_saved_and_exported(tmp_path):
+    model, table = whole_model(people(0, 40))
+    expected = model(inputs := table.as_tensors(people(1, 9, strangers=True)))
+    model.save(tmp_path / "m.keras")
+    assert_same(keras.saving.load_model(tmp_path / "m.keras")(inputs), expected)
+    serve(tmp_path, "tensorflow", {"table": (model, inputs)})
+    served = np.load(tmp_path / "table.tensorflow.npz")["output_0"]
+    np.testing.assert_allclose(served, expected, 0, 1e-6)

@@ -48,7 +48,7 @@ def test_scattered_numbers_are_searched_by_our_kernel(mode):
     with counting() as ran:
         result = run(mode, lambda x: table({"x": x}), values)
     assert_same(result, expected(values, NUMBERS["scattered"]))
-    assert ran["LookUp"] == 1 and "SelectV2" not in executed_ops(lambda x: table({"x": x}), values)
+    assert ran["LookUp"] == 1 and "GatherV2" not in executed_ops(lambda x: table({"x": x}), values)
 
 
 @every_runtime
@@ -89,3 +89,29 @@ def test_keras_exports_a_table_to_onnx(strict, tmp_path):
     (result,) = session.run(None, {"fuel": fuels, "doors": doors})
     np.testing.assert_allclose(result[:4], wanted, atol=1e-6)
     np.testing.assert_array_equal(result[4], np.nan if strict else 0)
+
+
+@every_runtime
+def test_numbers_bins_tags_and_crosses_convert(convert):
+    rng = np.random.default_rng(0)
+    rows = rng.integers(5, size=(20, 6)) * [1, 10**10, 10**11, 1, 1, 1]
+
+    def as_columns(x):
+        age = tf.sqrt(tf.cast(x[:, 3], tf.float32) - 1)  # NaN for 0.
+        return {"a": x[:, 0], "b": x[:, 1], "c": x[:, 2], "age": age, "tags": x[:, 4:]}
+
+    options = {"numeric": ["age"], "bins": {"age": [1, 1.5]}, "tags": ["tags"], "drop": "first"}
+    table = OneHotTable(**options, crosses={("a", "age"): 20, ("b", "c"): 7})
+    table.adapt(as_columns(tf.constant(rows[:8])))
+    converted = convert(lambda x: table(as_columns(x)), tf.TensorSpec([None, 6], tf.int64))
+    np.testing.assert_allclose(converted(rows), table(as_columns(tf.constant(rows))), 0, 1e-6)
+
+
+@every_runtime
+def test_an_infinite_number_gives_nan_where_checks_are_dropped(convert):
+    table = OneHotTable(numeric=["x"])
+    table.adapt({"x": [1, 3]})
+    result = convert(lambda x: table({"x": x}), tf.TensorSpec([None]))(
+        np.float32([3, np.nan, np.inf])
+    )
+    np.testing.assert_array_equal(result[:, 0], [1, 0, np.nan])

@@ -17,8 +17,9 @@ from hypothesis import strategies as st
 from sklearn.preprocessing import OneHotEncoder
 
 from tests.support import assert_canonical, assert_same, run, run_python
+from tests.tables.support import adapted
 from tf_onehot import to_indices
-from tf_onehot._table import adapt, tally
+from tf_onehot._table import scan
 from tf_onehot.layers import OneHotTable
 
 POOLS = {
@@ -143,12 +144,6 @@ def test_a_dataset_teaches_what_its_table_does(data, kinds, options, batch):
     assert_same(tf.stack(list(dataset.map(layer))), expected)
 
 
-def adapted(data, **options):
-    layer = OneHotTable(**options)
-    layer.adapt(data)
-    return layer
-
-
 def test_a_dataset_is_read_once_and_may_have_gaps_and_empty_batches():
     def batches():
         passes.append(1)
@@ -164,8 +159,7 @@ def test_a_dataset_is_read_once_and_may_have_gaps_and_empty_batches():
 
 
 def test_counts_are_merged_across_slices(monkeypatch):
-    monkeypatch.setattr(adapt, "_ROWS_AT_ONCE", 8)
-    monkeypatch.setattr(tally, "_FEW_KEYS", 8)
+    monkeypatch.setattr(scan, "_MOST_ROWS", 8)
     numbers = np.random.default_rng(0).zipf(1.5, 300).tolist()
     table = {"n": [None] * 20 + numbers, "s": [*map(str, numbers), *[None] * 20]}
     expected, names = from_scikit_learn(table, table, min_frequency=3)
@@ -179,7 +173,7 @@ def test_counts_are_merged_across_slices(monkeypatch):
 def test_only_a_long_adapt_shows_progress(monkeypatch, capsys):
     adapted(table := {"x": [1, 2, 3]})
     assert not capsys.readouterr().out
-    monkeypatch.setattr(adapt, "_QUIET_SECONDS", -1)
+    monkeypatch.setattr(scan, "_QUIET_SECONDS", -1)
     for data in (table, tf.data.Dataset.from_tensor_slices(table)):
         adapted(data)
         assert "3/3" in (text := capsys.readouterr().out) and text.endswith("\n")

@@ -151,3 +151,45 @@ def test_columns_may_have_the_names_of_keras_own_keys(names, kind, tmp_path):
 def test_a_list_of_columns_is_not_for_callers():
     with pytest.raises(TypeError, match="a dict of columns, got list"):
         OneHotTable({"a": [1], "b": [2]})([tf.constant([1]), np.array([2])])
+
+
+NUMBERS = {"numeric": ["n"], "bins": {"n": 2}}
+OLDER = {**DATA, "n": [10, 30, 70]}
+
+
+@pytest.mark.parametrize("kind", [functional, Subclassed])
+@pytest.mark.parametrize("name", FILES)
+def test_weights_bring_their_means_and_edges(kind, name, tmp_path):
+    (save, load), path = FILES[name], str(tmp_path / name)
+    trained, _, expected = build(kind, OLDER, **NUMBERS)
+    save(trained, path)
+    model, table, _ = build(kind, {**DATA, "n": [1, 2, 3]}, **NUMBERS)
+    load(model, path)
+    assert_same(model(table.as_tensors(OLDER)), expected)
+
+
+def test_but_not_into_a_graph_that_holds_others(tmp_path):
+    build(functional, OLDER, **NUMBERS)[0].save_weights(path := tmp_path / "m.weights.h5")
+    for numbers in ([70, 10, 30], [1, 2, 3]):
+        model, table, _ = build(functional, {**DATA, "n": numbers}, **NUMBERS)
+        model.predict(table.as_tensors(DATA), verbose=0)
+        if numbers[0] == 70:
+            model.load_weights(path)
+    with pytest.raises(ValueError, match=r"'n' must have the mean.*before the model is first run"):
+        model.load_weights(path)
+
+
+@pytest.mark.parametrize(
+    ("saved", "own"),
+    [
+        ({"hashed": {"n": 2}}, {}),
+        ({"bins": {"n": [2]}}, {"hashed": {"n": 2}}),
+        ({"bins": {"n": [2]}, "numeric": ["n"]}, {"bins": {"n": [2, 3]}}),
+        ({"crosses": {("n", "s"): 6}}, {"crosses": {("s", "n"): 6}}),
+    ],
+    ids=str,
+)
+def test_weights_are_refused_under_another_kind_of_column(saved, own, tmp_path):
+    build(functional, **saved)[0].save_weights(tmp_path / "m.weights.h5")
+    with pytest.raises(ValueError, match="that its weights were saved with"):
+        build(functional, **own)[0].load_weights(tmp_path / "m.weights.h5")

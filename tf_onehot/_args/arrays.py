@@ -1,4 +1,4 @@
-"""Turns lists, NumPy arrays and pandas objects into plain arrays without changing a value."""
+"""Turns lists, arrays, frames and their columns into plain arrays without changing a value."""
 
 import itertools
 import numbers
@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from .frames import Frame, Series, as_series, categories_of, is_coded, is_frame
 from .missing import filled, without_missing
-from .pandas import pandas_columns
 
 _REAL_ARRAYS = frozenset(map(np.dtype, [*"?bBhHiIlLqQefd", tf.bfloat16.as_numpy_dtype]))
 _MAX_LEVELS = 64  # NumPy's. A list may hold itself.
@@ -22,10 +22,14 @@ def not_real(name: str, received: object, hint: str = "") -> TypeError:
     return TypeError(f"`{name}` must be integers, bools or floats, got {received}{hint}")
 
 
-def uneven(name: str) -> ValueError:
-    return ValueError(
+class Uneven(ValueError):
+    """Rows have several lengths."""
+
+
+def uneven(name: str) -> Uneven:
+    return Uneven(
         f"`{name}` must have rows of one length, got uneven ones: pad them, or give an encoder "
-        "a tf.ragged.constant"
+        "a tf.ragged.constant or a frame's column of lists"
     )
 
 
@@ -43,7 +47,7 @@ def _from_objects(values: np.ndarray, kinds: set[type], name: str) -> np.ndarray
 
 
 def _with_nans(data: Any, name: str) -> np.ndarray:
-    """A NumPy or pandas array that may have missing cells."""
+    """An array or a Series that may have missing cells."""
     values, missing, kinds = without_missing(data)
     values = _from_objects(values, kinds, name) if values.dtype == object else _real(values, name)
     if values.dtype.kind in "biu" and missing.any():
@@ -62,17 +66,14 @@ def _from_numpy(array: np.ndarray, name: str) -> np.ndarray:
     return _with_nans(array, name) if array.dtype == object else _real(array, name)
 
 
-def _from_series(series: Any, name: str) -> np.ndarray:
-    if isinstance(series.dtype, np.dtype):
-        return _from_numpy(np.asarray(series), name)
-    if series.dtype == "category":
-        try:
-            _from_series(series.cat.categories.to_series(), name)
-        except TypeError as error:
-            raise not_real(
-                name, f"categories {series.cat.categories[:3].tolist()}", _CODES_HINT
-            ) from error
-    return _with_nans(series.array, name)
+def _from_series(series: Series, name: str) -> np.ndarray:
+    try:
+        return _with_nans(series, name)
+    except TypeError as error:
+        if not is_coded(series):
+            raise
+        listed = categories_of(series)[:3].to_list()
+        raise not_real(name, f"categories {listed}", _CODES_HINT) from error
 
 
 def leaves(nested: Sequence[Any], name: str) -> tuple[Sequence[Any], set[type], list[int]]:
@@ -112,8 +113,8 @@ def to_array(value: Any, name: str) -> np.ndarray:
         raise not_real(name, None)
     if isinstance(value, np.ma.MaskedArray):
         return _with_nans(value, name)
-    if type(value) is not np.ndarray and (columns := pandas_columns(value)):
-        if value.ndim == 1:
-            return _from_series(columns[0], name)
+    if is_frame(value) and (columns := Frame(value, name).columns()):
         return np.stack([_from_series(column, name) for column in columns]).T
+    if (series := as_series(value)) is not None:
+        return _from_series(series, name)
     return _from_numpy(np.asarray(value), name)

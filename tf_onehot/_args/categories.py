@@ -8,27 +8,18 @@ import tensorflow as tf
 
 from .arrays import to_array
 from .checks import require
-from .pandas import pandas_columns, pandas_types
-
-
-def _of_arrow(array: Any) -> np.ndarray | None:
-    """The categories of a dictionary array, chunked or not."""
-    if type(getattr(array, "type", None)).__name__ != "DictionaryType":
-        return None
-    return np.asarray(getattr(array, "combine_chunks", lambda: array)().dictionary)
-
-
-def _of_pandas(column: Any) -> Any:
-    if isinstance(column.dtype, pandas_types("ArrowDtype")):
-        return _of_arrow(column.array.__arrow_array__())
-    return column.cat.categories if column.dtype == "category" else None
+from .frames import Frame, as_series, categories_of, is_coded, is_frame
+from .inputs import is_tensor
 
 
 def _categories(indices: Any) -> list[tuple[Any, Any]]:
-    """For each column of a pandas or Arrow object, its name, and its categories or None."""
-    if columns := pandas_columns(indices):
-        return [(column.name, _of_pandas(column)) for column in columns]
-    return [(None, _of_arrow(indices))]
+    """For each column of a frame, or for a lone one, its name and its categories or None."""
+    if is_frame(indices):
+        frame = Frame(indices, "indices")
+        named = list(zip(frame.labels, frame.columns(), strict=True))
+    else:
+        named = [] if (series := as_series(indices)) is None else [(series.name or None, series)]
+    return [(name, categories_of(x) if is_coded(x) else None) for name, x in named]
 
 
 def _refuse(name: Any, categories: Any, depth: Any, ignore_index: int | None) -> None:
@@ -50,12 +41,10 @@ def refuse_lost_categories(
 ) -> None:
     """A category column is read by value, so categories 1, 2, 3 need a depth of 4."""
     if isinstance(indices, list | tuple) and indices:
-        kinds = pandas_types("Series", "Index", "Categorical")
-        for item in indices if isinstance(indices[0], kinds) else ():
+        for item in indices if as_series(indices[0]) is not None else ():
             refuse_lost_categories(item, depths, ignore_index)
-    if not hasattr(indices, "to_numpy"):
+    if is_tensor(indices) or not (columns := _categories(indices)):
         return
-    columns = _categories(indices)
     known = tf.get_static_value(depths) if tf.is_tensor(depths) else depths
     # Columns that do not match their depths get an error of their own.
     if np.size(known) not in (1, len(columns)):

@@ -8,9 +8,9 @@ import numpy as np
 import tensorflow as tf
 
 from .arrays import leaves
+from .frames import Frame, as_series, is_frame
 from .inputs import is_symbolic, is_tensor, refuse_symbolic
 from .missing import also_missing, filled, kinds_of, without_missing
-from .pandas import PANDAS_ARRAY, pandas_types
 
 
 class Cells(NamedTuple):
@@ -52,27 +52,19 @@ def _is_plain(kind: type) -> bool:
 
 
 def as_container(data: Any, name: str) -> Any:
-    """A tensor, or an array that `read_cells` takes and that slices by position."""
+    """A tensor, or an array or Series that `read_cells` takes and that slices by position."""
     if isinstance(data, list | tuple):
         items, kinds, _ = leaves(data, name)
         others = (next(x for x in items if type(x) is kind) for kind in kinds - {str, int, float})
         # As objects, or NumPy would turn NaN into "nan".
         return tf.stack(data) if any(map(is_tensor, others)) else np.array(data, object)
-    if isinstance(data, pandas_types("Series", "Index")):
-        return data.array
-    if isinstance(data, (np.ndarray, *pandas_types(PANDAS_ARRAY))):
+    if isinstance(data, np.ndarray) or is_tensor(data) or is_symbolic(data):
         return data
-    if is_tensor(data) or is_symbolic(data):
-        return data
-    # A gap would turn the integers of a DataFrame, or of an Arrow array, into floats.
-    if isinstance(data, pandas_types("DataFrame")):
-        return data.astype(object).to_numpy()
-    if hasattr(data, "to_pylist") and getattr(data, "null_count", None):
-        return np.array(data.to_pylist(), object)
-    # So would one in a polars Series, and NumPy has no integers of 128 bits.
-    is_polars_integer = hasattr(data, "has_nulls") and data.dtype.is_integer()
-    if is_polars_integer and (data.has_nulls() or str(data.dtype).endswith("128")):
-        return np.array(data.to_list(), object)
+    if is_frame(data):  # As objects, or a gap would turn its integers into floats.
+        columns = (without_missing(column) for column in Frame(data, name).columns())
+        return np.stack([filled(x.astype(object), gaps, None) for x, gaps, _ in columns], axis=1)
+    if (series := as_series(data)) is not None:
+        return series
     return np.array(data, object) if isinstance(data, str | bytes) else np.asarray(data)
 
 

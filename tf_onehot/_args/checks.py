@@ -38,10 +38,22 @@ def require(ok: tf.Tensor, message: Message, value: tf.Tensor) -> tf.Tensor:
         if ok:
             return value
         raise tf.errors.InvalidArgumentError(None, None, " ".join(map(_as_text, message())))
-    # tf.Assert would add a cond, which costs more and which converters handle worse.
-    data = [constant(part) if isinstance(part, str) else part for part in message()]
-    check = tf.raw_ops.Assert(condition=ok, data=data, summarize=_MAX_ENTRIES_SHOWN)
-    with tf.control_dependencies([check]):
+    return require_each([ok], [message()], value)
+
+
+def require_each(
+    oks: Sequence[tf.Tensor], messages: Sequence[Sequence[Any]], value: tf.Tensor
+) -> tf.Tensor:
+    """`require`, for many conditions that each have a message."""
+    checks = []
+    for ok, message in zip(oks, messages, strict=True):
+        if tf.executing_eagerly():
+            require(ok, functools.partial(list, message), value)
+            continue
+        # tf.Assert would add a cond, which costs more and which converters handle worse.
+        data = [constant(part) if isinstance(part, str) else part for part in message]
+        checks.append(tf.raw_ops.Assert(condition=ok, data=data, summarize=_MAX_ENTRIES_SHOWN))
+    with tf.control_dependencies(checks):
         return tf.identity(value)
 
 

@@ -3,10 +3,13 @@
 from collections.abc import Sequence
 from typing import Any, NoReturn, TypeAlias
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import tensorflow as tf
 
 from .arrays import STRINGS_HINT, from_leaves, leaves, not_real, to_array, uneven
+from .frames import Series, as_series
+from .lists import may_hold_lists, read_lists
 
 FLOATS = frozenset({tf.float16, tf.bfloat16, tf.float32, tf.float64})
 INTEGERS = frozenset(
@@ -80,6 +83,15 @@ def _stack(items: Sequence[Any], name: str, layer: str | None) -> tf.Tensor | np
     )
 
 
+def _from_lists(column: Series | np.ndarray, name: str) -> tf.RaggedTensor | np.ndarray:
+    """Ragged, unless the column's type says that its lists have one length."""
+    items, lengths = read_lists(column, f"`{name}`")
+    values = to_array(items, name)
+    if isinstance(column.dtype, nw.Array) and (lengths == column.dtype.size).all():
+        return values.reshape(len(lengths), column.dtype.size)
+    return tf.RaggedTensor.from_row_lengths(values, lengths, validate=False)
+
+
 def _convert(value: Any, name: str, layer: str | None) -> AnyTensor | np.ndarray:
     if isinstance(value, list | tuple):
         items, kinds, shape = leaves(value, name)
@@ -91,7 +103,8 @@ def _convert(value: Any, name: str, layer: str | None) -> AnyTensor | np.ndarray
     if is_symbolic(value):
         refuse_symbolic(value, name, layer)
     if not is_tensor(value):
-        return to_array(value, name)
+        column = value if (series := as_series(value)) is None else series
+        return _from_lists(column, name) if may_hold_lists(column) else to_array(column, name)
     tensor = value if isinstance(value, AnyTensor) else tf.convert_to_tensor(value)
     check_real(tensor.dtype, name)
     return tensor

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .pandas import PANDAS_ARRAY, pandas_types
+from .frames import Series, present_values
 
 _ABSENT = ("NoneType", "NAType", "NaTType", "MaskedConstant")
 
@@ -15,14 +15,10 @@ def kinds_of(values: np.ndarray) -> set[type]:
 
 def _unwrap(data: Any) -> tuple[np.ndarray, np.ndarray]:
     """The values that the container does not mark as missing, and its marks."""
-    if isinstance(data, pandas_types(PANDAS_ARRAY)):
-        # Gaps go first, or integers would be rounded to floats.
-        missing = np.asarray(data.isna())
-        array = data[~missing] if missing.any() else data
-        is_coded = isinstance(data, pandas_types("Categorical"))
-        return np.asarray(array.categories.take(array.codes) if is_coded else array), missing
+    if isinstance(data, Series):
+        return present_values(data)
     if isinstance(data, np.ma.MaskedArray):
-        return np.asarray(data.compressed()).ravel(), np.ma.getmaskarray(data)
+        return np.asarray(data.compressed()).ravel(), np.ma.getmaskarray(data).copy()
     array = np.asarray(data)
     return array.ravel(), np.zeros(array.shape, bool)
 
@@ -36,7 +32,7 @@ def also_missing(missing: np.ndarray, among_the_rest: np.ndarray) -> np.ndarray:
 def without_missing(data: Any) -> tuple[np.ndarray, np.ndarray, set[type]]:
     """A vector of the other cells, bools in the data's shape for the missing, and the types left.
 
-    `data` is a NumPy or pandas array. No Python code runs for each cell.
+    `data` is an array or a Series. No Python code runs for each cell.
     """
     values, missing = _unwrap(data)
     kinds = kinds_of(values)

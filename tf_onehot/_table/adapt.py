@@ -1,84 +1,89 @@
-"""Reads a table once, a batch at a time, for whatever learns from each of its columns."""
+"""Chooses a table's columns, and learns each as its options say."""
 
-import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, Protocol, TypeVar
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
 
-import keras
 import tensorflow as tf
 
-from .frames import columns_of, rows_of
-from .keys import Column, read_column
+from .frames import columns_of, names_of
+from .hashed import Hashed
+from .layout import Layout, Source
+from .options import Options, as_names
+from .scan import scan, spec_of
+from .statistics import Statistics
+from .tags import Tags, TagTally
+from .tally import Kind, Tally, find_infrequent
+from .vocabulary import Vocabulary
 
-# Enough to hide the cost of a step, which is about that of 5,000 rows.
-_ROWS_AT_ONCE = 2**16
-_QUIET_SECONDS = 2.0
+# A column gets a warning if it has this many values, and this share of them differ.
+_ENOUGH_TO_TELL, _NEARLY_ALL = 100, 0.9
 
 
-class Learner(Protocol):
-    def add(self, column: Column) -> None: ...
+def _choose(
+    present: Sequence[str], columns: Any, given: Sequence[str], options: Options
+) -> list[str]:
+    """The columns to read, in the data's order. Those that were `given` keep theirs."""
+    special = set(options.special)
+    plain = (given or present) if columns is None else as_names(columns, "columns")
+    wanted = dict.fromkeys([*plain, *options.special, *options.crossed])
+    if given and (others := [x for x in wanted if x not in given and x not in special]):
+        raise ValueError(f"`columns` must be among the `categories`, got {others[0]!r}")
+    places = {name: place for place, name in enumerate(present)}
+    names = sorted(wanted, key=lambda name: places.get(name, -1))
+    if not names:
+        raise ValueError("`data` must have one or more columns, got none")
+    in_order = (name for name in given if name in wanted)
+    return [next(in_order) if given and name not in special else name for name in names]
 
 
-_Learner = TypeVar("_Learner", bound=Learner)
+def _learner(name: str, column: Any, options: Options) -> Any:
+    if name in options.numeric or name in options.bins:
+        return Statistics(name, name in options.numeric, options.bins.get(name))
+    if name in options.hashed:
+        return Kind(name)
+    return TagTally(name) if name in options.tags else Tally(name, column)
 
 
-def _batches_of(dataset: tf.data.Dataset, names: Sequence[str] | None) -> Iterator[dict[str, Any]]:
-    if not isinstance(spec := dataset.element_spec, Mapping):
-        raise TypeError(
-            f"`data` must be a dataset of dicts, got elements like {spec}: "
-            "to drop labels, use `dataset.map(lambda features, labels: features)`"
+def _vocabulary(tally: Tally, given: Vocabulary | None, rows: int, options: Options) -> Vocabulary:
+    counts, least = tally.counts(), options.min_frequency or 0
+    least = least * rows if isinstance(least, float) else least
+    if given and tally.dtype:
+        given.check_type(tally.dtype)
+    values = sum(counts.values())
+    if not given and values >= _ENOUGH_TO_TELL and len(counts) >= _NEARLY_ALL * values:
+        warnings.warn(
+            f"column {tally.name!r} has {len(counts):,} categories for {values:,} values, so a "
+            "model can learn little from each. Name it in `numeric`, `bins` or `hashed`, or leave "
+            "it out with `columns`.",
+            stacklevel=6,
         )
-    if dataset.cardinality() == tf.data.INFINITE_CARDINALITY:
-        raise ValueError("`data` must be finite, got a dataset that repeats: use `dataset.take`")
-    names = list(map(str, spec)) if names is None else names
-
-    def as_vectors(element: Any) -> dict[str, tf.Tensor]:
-        columns = columns_of(element, names, "data").items()
-        return {name: tf.reshape(read_column(x, name).values, [-1]) for name, x in columns}
-
-    vectors = dataset.map(tf.autograph.experimental.do_not_convert(as_vectors))
-    # A quarter, so that a slow source still shows progress.
-    for batch in vectors.rebatch(_ROWS_AT_ONCE // 4).prefetch(1):
-        yield {name: batch[name] for name in names}
+    categories = given.categories if given else list(counts)
+    times = [counts.get(category, 0) for category in categories]
+    ranks = range(len(times)) if given else categories
+    infrequent = find_infrequent(times, ranks, least, options.max_categories)
+    return options.vocabulary(tally.name, categories, infrequent)
 
 
-def _slices_of(columns: dict[str, Any], rows: int | None) -> Iterator[dict[str, Any]]:
-    if rows is None:
-        yield columns
-    for start in range(0, rows or 0, _ROWS_AT_ONCE):
-        yield {name: column[start : start + _ROWS_AT_ONCE] for name, column in columns.items()}
+def learn(
+    data: Any, columns: Any, given: Mapping[str, Vocabulary], options: Options, dtype: tf.DType
+) -> Layout:
+    """`dtype` is that of the table's result."""
+    is_dataset = isinstance(data, tf.data.Dataset)
+    names = _choose(names_of(spec_of(data) if is_dataset else data), columns, list(given), options)
+    whole = {} if is_dataset else columns_of(data, names, "data", options.tags)
+    learners = {name: _learner(name, whole.get(name), options) for name in names}
+    rows = scan(data if is_dataset else whole, learners, options.tags)
 
+    def learned(name: str, learner: Any) -> Source:
+        if isinstance(learner, Statistics):
+            return learner.number(needs_float64=dtype == tf.float64)
+        if isinstance(learner, TagTally):
+            return Tags(Vocabulary(name, tuple(learner.counts())))
+        if isinstance(learner, Tally):
+            return _vocabulary(learner, given.get(name), rows, options)
+        holds = learner.dtype or tf.string
+        holds = holds.name if holds in (tf.string, tf.bool) else "int64"
+        return Hashed(name, options.hashed[name], holds)
 
-def scan(
-    data: Any, names: Sequence[str] | None, begin: Callable[[str, Any], _Learner]
-) -> tuple[dict[str, _Learner], int]:
-    """A learner for each named column, or all, that has seen every row; and how many those were.
-
-    `begin` takes a column's name and, unless `data` is a dataset, the column.
-    """
-    if isinstance(data, tf.data.Dataset):
-        columns, total, batches = {}, None, _batches_of(data, names)
-    else:
-        if not (columns := columns_of(data, names, "data")):
-            raise ValueError("`data` must have one or more columns, got none")
-        total = next(iter(rows_of({name: x.shape for name, x in columns.items()}) or ()), None)
-        batches = _slices_of(columns, total)
-
-    learners: dict[str, _Learner] = {}
-    rows, start = 0, time.monotonic()
-    bar = keras.utils.Progbar(total, unit_name="row")
-    shows = False
-    for batch in batches:
-        for name, given in batch.items():
-            if name not in learners:
-                learners[name] = begin(name, columns.get(name))
-            learners[name].add(column := read_column(given, name))
-        rows += column.keys.shape.num_elements()
-        if shows := time.monotonic() - start > _QUIET_SECONDS:
-            bar.update(rows)
-    if shows and total is None:
-        bar.target = rows
-        bar.update(rows)
-    if not rows:
-        raise ValueError("`data` must have one or more rows, got none")
-    return learners, rows
+    return Layout.of(list(map(learned, names, learners.values())), options)

@@ -1,15 +1,19 @@
-"""Ties stored weights to the categories that they were trained on."""
+"""Ties stored weights to the categories, means and edges that they were trained on."""
 
+import dataclasses
+import gc
 import json
 import types
-from collections.abc import Sequence
+import weakref
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from .lookups import Lookup
-from .vocabulary import Vocabulary
+from .encoder import Encoder
+from .layout import Layout, Source
+from .lookups import Words
+from .numbers import Number
 
 _KEY = "digests"  # In a weights file. Formats 1 and 2 have none.
 _REMEDY = (
@@ -21,32 +25,42 @@ _REMEDY = (
 class Digests(tf.Module, tf.train.experimental.PythonState):
     """Each column's name and digest, as JSON in a weights file or a `tf.train.Checkpoint`.
 
-    The table may be adapted before they are loaded, or after.
+    The table may be adapted before they are loaded, or after. The digest of a column of numbers
+    is all that was learned of it, and replaces the table's own.
 
     Attributes:
         lookups: The table's. An export finds them here, and a checkpoint with no digests has
             this object all the same, so it still matches.
+        graphs: Those that hold what was learned, which cannot be replaced while they last.
     """
 
     def __init__(self) -> None:
         super().__init__()
-        self.lookups: list[Lookup] = []
-        self._own = self._loaded = "[]"
+        self.lookups: list[Words] = []
+        self.encoder, self._loaded = Encoder(Layout()), "[]"
+        self.graphs: weakref.WeakSet[tf.Graph] = weakref.WeakSet()
         self._last_read = types.SimpleNamespace(store=None, text="[]")
 
-    def accept(self, columns: Sequence[Vocabulary]) -> None:
+    @property
+    def layout(self) -> Layout:
+        return self.encoder.layout
+
+    def accept(self, layout: Layout) -> None:
         """Takes the table's new columns, unless weights for others were loaded."""
-        own = json.dumps([[each.name, each.digest] for each in columns])
-        _compare(self._loaded, own)
-        with tf.init_scope(), tf.device("CPU"):
-            self._own, self.lookups = own, [each.make_lookup() for each in columns]
+        self.encoder = Encoder(_as_loaded(layout, self._loaded, may_change=True))
+        self.lookups = self.encoder.words
 
     def serialize(self) -> str:
-        return self._loaded if self._own == "[]" else self._own
+        parts = (*self.layout.columns, *self.layout.crosses)
+        return json.dumps([[each.name, each.digest] for each in parts]) if parts else self._loaded
 
     def deserialize(self, string_value: str) -> None:
-        _compare(string_value, self._own)
+        if self.graphs and string_value not in ("[]", self.serialize()):
+            gc.collect()  # Keras builds a subclassed model in a graph that it then drops.
+        layout = _as_loaded(self.layout, string_value, may_change=not self.graphs)
         self._loaded = string_value
+        if layout != self.layout:
+            self.accept(layout)
 
     def save(self, store: Any) -> None:
         store[_KEY] = np.frombuffer(self.serialize().encode(), np.uint8)
@@ -62,18 +76,42 @@ class Digests(tf.Module, tf.train.experimental.PythonState):
         return rest
 
 
-def _compare(loaded: str, own: str) -> None:
-    wanted, given = (dict(json.loads(text)) for text in (loaded, own))
-    if not (wanted and given):
-        return
-    if list(wanted) != list(given):
+def _shape(number: Number) -> tuple[Any, ...]:
+    return number.precision, number.size, number.scale and number.scale.has_gaps
+
+
+def _are_close(a: Number, b: Number) -> bool:
+    """Whether they differ only as sums in another order do."""
+    if a.edges != b.edges or not (a.scale and b.scale):
+        return a == b
+    return np.allclose(a.scale[:2], b.scale[:2], rtol=1e-14, atol=1e-7 * a.scale.deviation)
+
+
+def _restored(own: Any, digest: Any, may_change: bool) -> Source:
+    if own.digest == digest:
+        return own
+    learned, remedy = "categories", _REMEDY
+    if isinstance(own, Number) and isinstance(digest, dict):
+        saved, learned = Number.from_config(own.name, digest), "mean, deviation and bins"
+        if _shape(saved) == _shape(own):
+            if may_change or _are_close(saved, own):
+                return saved if may_change else own
+            remedy = "A graph holds its own: load the weights before the model is first run."
+    raise ValueError(
+        f"column {own.name!r} must have the {learned} that its weights were saved with, "
+        f"got others. {remedy}"
+    )
+
+
+def _as_loaded(layout: Layout, loaded: str, may_change: bool) -> Layout:
+    """`layout`, with the numbers that were loaded. Raises if it differs in more."""
+    saved, own = json.loads(loaded), (*layout.columns, *layout.crosses)
+    if not (saved and own):
+        return layout
+    if (wanted := [name for name, _ in saved]) != (given := [each.name for each in own]):
         raise ValueError(
-            f"the table must have the columns that its weights were saved with, {list(wanted)}, "
-            f"got {list(given)}. {_REMEDY}"
+            f"the table must have the columns that its weights were saved with, {wanted}, "
+            f"got {given}. {_REMEDY}"
         )
-    for name in wanted:
-        if wanted[name] != given[name]:
-            raise ValueError(
-                f"column {name!r} must have the categories that its weights were saved with, "
-                f"got others. {_REMEDY}"
-            )
+    parts = [_restored(x, digest, may_change) for x, (_, digest) in zip(own, saved, strict=True)]
+    return dataclasses.replace(layout, columns=tuple(parts[: len(layout.columns)]))

@@ -1,51 +1,103 @@
-"""Takes the columns out of a DataFrame or a dict."""
+"""Takes the columns out of a frame or a dict."""
 
 import collections
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
+from .._args.arrays import Uneven
 from .._args.cells import as_container
-from .._args.pandas import pandas_types
+from .._args.frames import Frame, Series, is_frame
+
+FOR_LISTS = "For a column of lists, name it in `tags`"
 
 
-def columns_of(data: Any, names: Sequence[str] | None, argument: str) -> dict[str, Any]:
-    """The named columns, or all, each as a tensor or an array."""
-    is_frame = isinstance(data, pandas_types("DataFrame"))
-    if not (is_frame or isinstance(data, Mapping)):
+def _container(column: Any, name: str, is_tags: bool) -> Any:
+    if is_tags and isinstance(column, list | tuple):
+        return np.fromiter(column, object, len(column))
+    try:
+        return as_container(column, name)
+    except Uneven as error:
+        raise ValueError(_one_value(name, "lists")) from error
+
+
+def _one_value(name: str, got: object) -> str:
+    return f"column {name!r} must have one value in each row, got {got}. {FOR_LISTS}"
+
+
+def _source(data: Any, argument: str) -> tuple[Any, Sequence[Any]]:
+    """What gives a column for its position, and the columns' labels."""
+    if isinstance(data, Mapping):
+        return list(data.values()), list(data)
+    if not is_frame(data):
         raise TypeError(
             f"`{argument}` must be a DataFrame or a dict of columns, got {type(data).__name__}"
         )
-    labels = collections.defaultdict(list)
-    for label in data:
-        labels[str(label)].append(label)
+    return (frame := Frame(data, argument)), frame.labels
+
+
+def names_of(data: Any) -> list[str]:
+    return list(map(str, _source(data, "data")[1]))
+
+
+def columns_of(
+    data: Any, names: Sequence[str], argument: str, tags: Collection[str] = ()
+) -> dict[str, Any]:
+    """The named columns, each as a tensor, an array or a Series."""
+    source, labels = _source(data, argument)
+    places = collections.defaultdict(list)
+    for place, label in enumerate(labels):
+        places[str(label)].append(place)
     columns = {}
-    for name in labels if names is None else names:
-        if name not in labels:
-            raise ValueError(f"`{argument}` must have column {name!r}, got {list(labels)}")
-        if len(labels[name]) > 1:
+    for name in names:
+        if name not in places:
+            raise ValueError(f"`{argument}` must have column {name!r}, got {list(places)}")
+        if len(places[name]) > 1:
             raise ValueError(
-                f"`{argument}` must have one column named {name!r}, got {len(labels[name])}"
+                f"`{argument}` must have one column named {name!r}, got {len(places[name])}"
             )
-        columns[name] = as_container(data[labels[name][0]], name)
-    if not is_frame:
-        rows_of({name: column.shape for name, column in columns.items()})
+        columns[name] = source[places[name][0]]
+    if isinstance(data, Mapping):
+        columns = {name: _container(x, name, name in tags) for name, x in columns.items()}
+        rows_of(shapes_of(columns, tags), tags)
     return columns
 
 
-def rows_of(shapes: Mapping[str, Any]) -> tuple[int | None, ...] | None:
+def shapes_of(columns: Mapping[str, Any], tags: Collection[str]) -> dict[str, Any]:
+    """Each column's shape. Lists that lie in cells count as an axis."""
+    shapes = {name: column.shape for name, column in columns.items()}
+    for name in shapes.keys() & tags:
+        if isinstance(columns[name], np.ndarray | Series) and len(shapes[name]) == 1:
+            shapes[name] = (*shapes[name], None)
+    return shapes
+
+
+def _rows(name: str, given: Any, is_tags: bool) -> tuple[int | None, ...] | None:
+    if (shape := tf.TensorShape(given)).rank is None:
+        return None
+    sizes = tuple(shape)
+    if is_tags:
+        if len(sizes) not in (1, 2):
+            raise ValueError(f"column {name!r} must have a list in each row, got shape {shape}")
+        return sizes[:-1]
+    if sizes[1:] not in ((), (1,), (None,)):
+        raise ValueError(_one_value(name, f"shape {shape}"))
+    return sizes[:1]
+
+
+def rows_of(shapes: Mapping[str, Any], tags: Collection[str]) -> tuple[int | None, ...] | None:
     """The shape that the columns share, as far as it is known: `(rows,)`, or `()` for one row."""
-    rows, source = tf.TensorShape(None), None
-    for name, given in shapes.items():
-        if (shape := tf.TensorShape(given)).rank is None:
+    rows, source = None, None
+    for name, shape in shapes.items():
+        if (own := _rows(name, shape, name in tags)) is None or own == rows:
             continue
-        if shape.rank > 2 or not shape[1:].is_compatible_with([1] * (shape.rank - 1)):
-            raise ValueError(f"column {name!r} must have one value in each row, got shape {shape}")
-        if not rows.is_compatible_with(shape[:1]):
+        if not tf.TensorShape(rows).is_compatible_with(own):
             raise ValueError(
-                f"column {name!r} must have as many rows as {source!r}, {rows}, got shape {shape}"
+                f"column {name!r} must have as many rows as {source!r}, {tf.TensorShape(rows)}, "
+                f"got shape {tf.TensorShape(shape)}"
             )
-        if not rows.is_fully_defined():
-            rows, source = rows.merge_with(shape[:1]), name
-    return None if rows.rank is None else tuple(rows)
+        if rows is None or None in rows:
+            rows, source = own, name
+    return rows

@@ -3,6 +3,7 @@
 A missing value's key is the empty string, or `MISSING`.
 """
 
+import collections
 import datetime
 import functools
 from collections.abc import Collection
@@ -14,8 +15,9 @@ import tensorflow as tf
 from .._args.casts import MISSING, Casts
 from .._args.cells import read_cells
 from .._args.checks import insist
+from .._args.frames import Series, factorize, spans_as_text
 from .._args.inputs import EXACT_BELOW, REALS, is_symbolic
-from .._args.pandas import PANDAS_ARRAY, pandas_types
+from .frames import FOR_LISTS
 
 Category: TypeAlias = str | int
 
@@ -29,16 +31,16 @@ _TIMES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.ti
 AS_TEXT = 'Make it all text, as with `astype("string")`, or `dtype="string"` in `read_csv`'
 
 
-def _remedy(kinds: set[type]) -> str:
+def remedy_for(kinds: set[type]) -> str:
     """What to do with a column that holds these types."""
     if any(issubclass(kind, _TIMES) or kind.__name__ == "Period" for kind in kinds):
         return '. Take a part of each time, such as `.dt.dayofweek` or `.dt.strftime("%Y-%m")`'
     is_nested = any(issubclass(kind, Collection) for kind in kinds - {str, bytes, np.str_})
-    return ". For bags, use `multi_hot`" if is_nested else f". {AS_TEXT}"
+    return f". {FOR_LISTS}" if is_nested else f". {AS_TEXT}"
 
 
 class Column(NamedTuple):
-    """A column's keys, and what they were made from.
+    """A column's keys, and what they were made from: tensors, or arrays if it was no tensor.
 
     Attributes:
         keys: A scalar or a vector.
@@ -47,28 +49,57 @@ class Column(NamedTuple):
         keyless: Where a number that is not missing has no key: a fraction, or one beyond int64.
             Those have `MISSING`. None if there can be none.
         narrowest: The narrowest float type that the values are known to have had.
+        codes: If the arrays hold each distinct value once, the place there of each row's.
     """
 
-    keys: tf.Tensor
+    keys: Any
     dtype: tf.DType | None
-    values: tf.Tensor
-    keyless: tf.Tensor | None = None
+    values: Any
+    keyless: Any = None
     narrowest: str | None = None
+    codes: np.ndarray | None = None
+
+    def as_tensors(self) -> "Column":
+        if not isinstance(self.keys, np.ndarray):
+            return self
+        codes = None if self.codes is None else tf.constant(self.codes)
+
+        def whole(x: np.ndarray) -> tf.Tensor:
+            tensor = tf.constant(x, tf.string if x.dtype == object else None)
+            return tensor if codes is None else tf.gather(tensor, codes)
+
+        if self.keyless is None:
+            return Column(keys := whole(self.keys), self.dtype, keys, None, self.narrowest)
+        keys, values, keyless = map(whole, (self.keys, self.values, self.keyless))
+        return Column(keys, self.dtype, values, keyless, self.narrowest)
 
 
-def _from_tensor(given: Any, name: str) -> Column:
+def is_held(column: Any) -> bool:
+    """Whether it is an array or a Series, rather than a tensor."""
+    return isinstance(column, np.ndarray | Series)
+
+
+def as_vector(given: Any, name: str) -> tf.Tensor:
+    """A column that is a tensor, as a vector or a scalar."""
+    if is_symbolic(given):
+        raise TypeError(f"column {name!r} must have values, got a symbolic KerasTensor")
     if isinstance(given, tf.RaggedTensor | tf.SparseTensor):
-        raise TypeError(f"column {name!r} must be dense, got a {type(given).__name__}")
-    values = tf.convert_to_tensor(given)
-    if values.shape.rank not in (0, 1):
-        values = tf.reshape(values, tf.shape(values)[:1])
+        raise TypeError(f"column {name!r} must be dense, got a {type(given).__name__}. {FOR_LISTS}")
+    values = given if isinstance(given, tf.Tensor) else tf.convert_to_tensor(given)
+    return values if values.shape.rank in (0, 1) else tf.reshape(values, tf.shape(values)[:1])
+
+
+def narrowest_of(casts: Casts) -> str | None:
+    floats = (stop.dtype for stop in casts.stops() if "float" in stop.dtype)
+    return min(floats, key=EXACT_BELOW.__getitem__, default=None)
+
+
+def _from_tensor(values: tf.Tensor, name: str) -> Column:
     if (dtype := values.dtype) == tf.string:
         return Column(values, dtype, values)
     if dtype not in REALS:
         raise TypeError(f"column {name!r} must hold {_RULE}, got {dtype.name}")
-    casts = Casts(values)
-    floats = (stop.dtype for stop in casts.stops() if "float" in stop.dtype)
-    narrowest = min(floats, key=EXACT_BELOW.__getitem__, default=None)
+    narrowest = narrowest_of(casts := Casts(values))
     if dtype.is_floating:
         x = values if dtype == tf.float64 else tf.cast(values, tf.float32)
         fits, keys = tf.equal(x, tf.floor(x)) & (tf.abs(x) < 2.0**63), tf.cast(x, tf.int64)
@@ -77,7 +108,9 @@ def _from_tensor(given: Any, name: str) -> Column:
         keys = tf.cast(values, tf.int64)
         fits, keyless = keys >= 0, keys < 0
     else:
-        return Column(tf.cast(casts.without_accidents(), tf.int64), dtype, values, None, narrowest)
+        keys = casts.without_accidents()
+        keys = keys if keys.dtype == tf.int64 else tf.cast(keys, tf.int64)
+        return Column(keys, dtype, values, None, narrowest)
     keys = tf.where(fits, keys, tf.constant(MISSING, tf.int64))
     return Column(keys, dtype, values, keyless, narrowest)
 
@@ -93,19 +126,19 @@ def _narrowest_among(objects: np.ndarray) -> str | None:
 
 
 def _from_array(array: Any, name: str) -> Column:
-    cells = read_cells(array, f"column {name!r}", _RULE, _remedy)
+    cells = read_cells(array, f"column {name!r}", _RULE, remedy_for)
     cells = cells._replace(missing=cells.missing.reshape(cells.missing.shape[:1]))
     if not len(numbers := cells.values):
-        return Column(keys := tf.fill(cells.missing.shape, ""), None, keys)
+        return Column(keys := np.full(cells.missing.shape, "", object), None, keys)
     if cells.is_text:
-        return Column(keys := cells.as_strings(), tf.string, keys)
+        return Column(keys := cells.filled(numbers.astype(object, copy=False), ""), tf.string, keys)
 
     is_bool = numbers.dtype == bool or (
         numbers.dtype == object and set(map(type, numbers)) <= {bool, np.bool_}
     )
     dtype = tf.bool if is_bool else tf.int64
     if np.can_cast(numbers.dtype, np.int64):
-        keys = tf.constant(cells.filled(numbers.astype(np.int64, copy=False), MISSING))
+        keys = cells.filled(numbers.astype(np.int64, copy=False), MISSING)
         return Column(keys, dtype, keys)
     narrowest = None
     if numbers.dtype == object:
@@ -118,43 +151,28 @@ def _from_array(array: Any, name: str) -> Column:
         fits = (numbers >= MISSING) & (numbers < 2**63)
         whole = np.where(fits, numbers, 0).astype(np.int64)
     fits &= whole == numbers
-    keys = tf.constant(cells.filled(np.where(fits, whole, MISSING), MISSING))
+    keys = cells.filled(np.where(fits, whole, MISSING), MISSING)
     if fits.all():
         return Column(keys, dtype, keys, None, narrowest)
     shown = np.where(fits, "", str(numbers[~fits][0]))  # Only the first is ever reported.
-    values = tf.constant(cells.filled(shown.astype(object), ""))
-    return Column(keys, dtype, values, tf.constant(cells.filled(~fits, False)), narrowest)
-
-
-def _repeats_cheaply(column: Any) -> bool:
-    """Whether to convert each distinct value once. On objects, pandas would stop at a NUL."""
-    if isinstance(column, pandas_types("arrays.ArrowExtensionArray")):
-        return column.dtype.type is str
-    return isinstance(column, pandas_types("Categorical"))
+    values = cells.filled(shown.astype(object), "")
+    return Column(keys, dtype, values, cells.filled(~fits, False), narrowest)
 
 
 def read_column(column: Any, name: str) -> Column:
     """Takes one of `columns_of`."""
-    if _repeats_cheaply(column):
-        codes, distinct = column.factorize(use_na_sentinel=False)
-        few, places = _from_array(distinct, name), tf.constant(codes)
-        keys = tf.gather(few.keys, places)
-        if few.keyless is None:
-            return few._replace(keys=keys, values=keys)
-        values, keyless = (tf.gather(x, places) for x in (few.values, few.keyless))
-        return few._replace(keys=keys, values=values, keyless=keyless)
-    if isinstance(column, (np.ndarray, *pandas_types(PANDAS_ARRAY))):
+    if isinstance(column, Series) and (coded := factorize(column)):
+        return _from_array(spans_as_text(coded[0]), name)._replace(codes=coded[1])
+    if is_held(column):
         return _from_array(column, name)
-    if is_symbolic(column):
-        raise TypeError(f"column {name!r} must have values, got a symbolic KerasTensor")
-    return _from_tensor(column, name)
+    return _from_tensor(as_vector(column, name), name)
 
 
-def as_categories(keys: tf.Tensor, dtype: tf.DType | None) -> list[Category]:
-    """Keys as the Python values that they stand for."""
-    if keys.dtype == tf.string:
-        return [key.decode(*_CODEC) for key in keys.numpy()]
-    return keys.numpy().astype(bool if dtype == tf.bool else np.int64).tolist()
+def as_category(key: Any, dtype: tf.DType | None) -> Category:
+    """The Python value that a key stands for."""
+    if isinstance(key, bytes):
+        return key.decode(*_CODEC)
+    return bool(key) if dtype == tf.bool else key if type(key) is int else str.__str__(key)
 
 
 def as_key(category: Any) -> Any:
@@ -186,13 +204,58 @@ def exact_keys(column: Column, name: str, largest: float = np.inf) -> tf.Tensor:
     return insist_on_floats(~tf.reduce_any(is_large), lambda: [problem], keys)
 
 
-def whole_keys(column: Column, name: str) -> tf.Tensor:
-    """The keys as a vector, provided that each value can be a category."""
-    if column.keyless is not None and tf.reduce_any(column.keyless):
-        value = tf.reshape(column.values, [-1])[tf.reshape(column.keyless, [-1])].numpy()[0]
+def check_kind(name: str, wanted: tf.DType, got: tf.DType, example: str = "") -> None:
+    if (wanted == tf.string) != (got == tf.string):
+        raise TypeError(_kind_rule(name, wanted, example))
+
+
+def _kind_rule(name: str, wanted: tf.DType, example: str) -> str:
+    held, got = ("text", "numbers") if wanted == tf.string else ("numbers", "text")
+    return (
+        f"column {name!r} must hold {held}{example}, got {got}. Read it as one type everywhere, "
+        "as with `dtype=` in `read_csv`"
+    )
+
+
+def blank_keys(column: Column, wanted: tf.DType) -> tuple[tf.Tensor, tf.Tensor]:
+    """For a column of the wrong type: missing keys of the right one, and where it has values."""
+    strays = is_present(column.keys)
+    blanks = tf.fill(tf.shape(column.keys), tf.constant(missing_key(wanted), wanted))
+    return blanks, strays if column.keyless is None else strays | column.keyless
+
+
+def keys_as(column: Column, name: str, wanted: tf.DType, largest: float, example: str) -> tf.Tensor:
+    """The keys, which must be exact up to `largest`, and of that type unless all are missing."""
+    if column.keys.dtype == wanted:
+        return column.keys if wanted == tf.string else exact_keys(column, name, largest)
+    blanks, strays = blank_keys(column, wanted)
+    if column.values.dtype.is_floating:
+        # They may all be NaN, or be the floats on which Keras builds and exports a model.
+        rule = _kind_rule(name, wanted, example)
+        return insist_on_floats(~tf.reduce_any(strays), lambda: [rule], blanks)
+    if column.dtype is not None:
+        check_kind(name, wanted, column.dtype, example)
+    return blanks
+
+
+def counted_keys(column: Column, name: str) -> dict[Any, int]:
+    """How often each key is in a column of arrays, provided that each can be a category."""
+    if column.keyless is not None:
         raise ValueError(
             f"column {name!r} must hold whole numbers within int64 to be categorical, got "
-            f"{value.decode() if isinstance(value, bytes) else value}: "
-            "leave it out, or convert it to text"
+            f"{column.values[column.keyless][0]}: name it in `numeric` or `bins`, leave it out, "
+            "or convert it to text"
         )
-    return tf.reshape(exact_keys(column, name), [-1])
+    keys, counts = column.keys.ravel(), collections.Counter[Any]()
+    if column.codes is not None:
+        counts.update(dict(zip(keys.tolist(), np.bincount(column.codes).tolist(), strict=True)))
+    elif keys.dtype == object:
+        counts.update(keys.tolist())
+    else:
+        distinct, times = np.unique(keys, return_counts=True)
+        counts.update(dict(zip(distinct.tolist(), times.tolist(), strict=True)))
+    for missing in ("", b"", MISSING):
+        del counts[missing]
+    if column.narrowest and max(map(abs, counts), default=0) >= EXACT_BELOW[column.narrowest]:
+        exact_keys(column.as_tensors(), name)
+    return counts

@@ -1,28 +1,31 @@
-"""Ways from a column's keys to its ids, in ops that the converters take.
+"""Ways from the keys of many columns at once to their ids, in ops that the converters take.
 
-They have a hash table for text only. So numbers are found by position, or by a binary search.
+They have a hash table for text only. So text is numbered, and numbers are found by position or
+by a binary search.
 """
 
 import functools
 import sys
 import traceback
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from .._args.casts import MISSING
 from .._runtime.constants import constant
-from .._stock.classes import flatten, join, take
+from .._stock.classes import join, take
 from .look_up import UNSEEN, look_up
 
 BLANK = -2  # Like `UNSEEN` it lights nothing, but it is no error under `strict`.
 
-# Numbers get an id for every value in their span if that is at most this long, and so many more
-# for each category. That takes 6 stock ops, and a search 4 for each doubling of the categories.
-_FREE_SPAN, _SPAN_PER_CATEGORY = 4096, 16
+# Numbers get an id for every value in their span if that is at most their share of this, and so
+# many more for each category. That takes 7 stock ops, and a search 4 for each doubling.
+_FREE_SPAN, _SPAN_PER_CATEGORY = 2**14, 16
 
 
-class _Constant:
+class Constant:
     """An array that is copied only once for eager calls, and that a graph holds itself."""
 
     def __init__(self, array: np.ndarray) -> None:
@@ -36,29 +39,57 @@ class _Constant:
         return self._eager if tf.executing_eagerly() else tf.constant(self._array)
 
 
-class _Span:
-    def __init__(self, keys: np.ndarray, ids: np.ndarray) -> None:
-        self._below, self._last = keys.min() - 1, keys.max()
-        table = np.full(self._last - self._below + 1, UNSEEN, np.int64)
-        table[keys - self._below] = ids
-        self._ids = _Constant(table)
+def side_by_side(blocks: Sequence[tuple[Sequence[Any], tf.Tensor]], order: Sequence[Any]) -> Any:
+    """The columns of some matrices, each given with its columns' names, in that order."""
+    places = {name: i for i, name in enumerate(name for names, _ in blocks for name in names)}
+    joined = tf.concat([x for _, x in blocks], 1) if len(blocks) > 1 else blocks[0][1]
+    if list(places) == list(order):
+        return joined
+    return tf.gather(joined, constant([places[name] for name in order], tf.int32), axis=1)
+
+
+_Pairs = tuple[np.ndarray, np.ndarray]  # A column's keys, and the id of each.
+
+
+class _Spans:
+    def __init__(self, columns: Sequence[_Pairs]) -> None:
+        below = np.array([keys.min() - 1 for keys, _ in columns])
+        last = np.array([keys.max() for keys, _ in columns])
+        starts = np.append(0, np.cumsum(last - below + 1))
+        table = np.full(starts[-1], UNSEEN, np.int64)
+        for (keys, ids), low, start in zip(columns, below, starts, strict=False):
+            table[keys - low + start] = ids
+        self._arrays = list(map(Constant, (table, below, last, starts[:-1])))
 
     def __call__(self, keys: tf.Tensor) -> tf.Tensor:
-        below, last = constant(self._below), constant(self._last)
-        return take(self._ids(), tf.where((keys >= below) & (keys <= last), keys, below) - below)
+        table, below, last, starts = (each() for each in self._arrays)
+        inside = tf.where((keys >= below) & (keys <= last), keys, below)
+        return take(table, inside - below + starts)
 
 
 class _Search:
-    def __init__(self, keys: np.ndarray, ids: np.ndarray) -> None:
+    """For several columns, it numbers the keys, and then searches for a column and a number."""
+
+    def __init__(self, columns: Sequence[_Pairs]) -> None:
+        keys, ids = map(np.concatenate, zip(*columns, strict=True))
+        self._numbering: list[Constant] = []
+        if len(columns) > 1:
+            every, numbers = np.unique(keys, return_inverse=True)
+            starts = np.arange(len(columns)) * (len(every) + 1)  # With room for `UNSEEN`.
+            keys = numbers + np.repeat(starts, [len(own) for own, _ in columns])
+            self._numbering = list(map(Constant, (every, np.arange(len(every)), starts)))
         order = np.argsort(keys)
-        self._keys, self._ids = _Constant(keys[order]), _Constant(ids[order])
+        self._keys, self._ids = Constant(keys[order]), Constant(ids[order])
 
     def __call__(self, keys: tf.Tensor) -> tf.Tensor:
+        if self._numbering:
+            every, numbers, starts = (each() for each in self._numbering)
+            keys = look_up(keys, every, numbers) + starts
         return look_up(keys, self._keys(), self._ids())
 
 
-def _is_for_onnx() -> bool:
-    """Whether Keras or tf2onnx is tracing this for ONNX, which then gets no hash table."""
+def is_for_onnx() -> bool:
+    """Whether Keras or tf2onnx is tracing this for ONNX."""
     return any(
         (frame.f_globals.get("__name__", "").partition(".")[0], frame.f_code.co_name)
         in (("keras", "export_onnx"), ("tf2onnx", "from_function"))
@@ -66,36 +97,62 @@ def _is_for_onnx() -> bool:
     )
 
 
-class _Words(tf.Module):
-    def __init__(self, keys: Sequence[bytes], ids: np.ndarray) -> None:
+class Words(tf.Module):
+    """Numbers text from 0. Other text gets `UNSEEN`, and the empty string `MISSING`."""
+
+    def __init__(self, words: Sequence[bytes]) -> None:
         super().__init__()
-        self._keys, self._ids = np.array([b"", *keys], object), np.append(BLANK, ids)
-        pairs = tf.constant(self._keys), tf.constant(self._ids)
+        self._keys = np.array([b"", *words], object)
+        self._numbers = np.append(MISSING, np.arange(len(words)))
+        pairs = tf.constant(self._keys), tf.constant(self._numbers)
         self._table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(*pairs), UNSEEN)
 
-    def __call__(self, keys: tf.Tensor) -> tf.Tensor:
-        if tf.executing_eagerly():
-            return self._table.lookup(keys)
-        ids = self._by_first_sight(keys) if _is_for_onnx() else self._table.lookup(keys)
+    def __call__(self, columns: Sequence[tf.Tensor]) -> tf.Tensor:
+        """Takes vectors, and gives a matrix. TFLite cannot stack text, so each is found alone."""
+        if not tf.executing_eagerly() and is_for_onnx():  # Keras's export reads no hash table.
+            found = list(map(self._by_first_sight, columns))
+        else:
+            table, unseen = self._table.resource_handle, constant(UNSEEN, tf.int64)
+            find = tf.raw_ops.LookupTableFindV2
+            found = [find(table_handle=table, keys=x, default_value=unseen) for x in columns]
         # The converters lose the rank in a lookup.
-        return tf.reshape(ids, [-1]) if keys.shape.rank == 1 else ids
+        numbers = tf.reshape(tf.stack(found, axis=-1), [-1, len(columns)])
+        numbers.set_shape([columns[0].shape[0], len(columns)])
+        return numbers
 
     def _by_first_sight(self, keys: tf.Tensor) -> tf.Tensor:
-        """`Unique` numbers the categories first, and so any other text past them."""
+        """`Unique` numbers the words first, and so any other text past them."""
         count = len(self._keys)
-        places = tf.unique(join(tf.constant(self._keys), flatten(keys)), tf.int64).idx[count:]
-        ids = take(tf.constant(np.append(self._ids, UNSEEN)), tf.minimum(places, count))
-        return ids if keys.shape.rank == 1 else tf.reshape(ids, tf.shape(keys))
+        places = tf.unique(join(tf.constant(self._keys), keys), tf.int64).idx[count:]
+        return take(tf.constant(np.append(self._numbers, UNSEEN)), tf.minimum(places, count))
 
 
-Lookup = _Span | _Search | _Words
+class Lookup:
+    """Finds the ids of some columns of one type: `UNSEEN`, or `BLANK` for a missing key.
 
+    Attributes:
+        words: For text, what an export must find.
+    """
 
-def make_lookup(keys: Sequence[bytes] | Sequence[int], ids: np.ndarray) -> Lookup:
-    """A function from a tensor of keys to their int64 `ids`, or to `UNSEEN`."""
-    if not keys or isinstance(keys[0], bytes):
-        return _Words(keys, ids)  # type: ignore[arg-type]
-    numbers = np.array(keys, np.int64)
-    low, high = int(numbers.min()), int(numbers.max())
-    is_close = high - low <= _FREE_SPAN + _SPAN_PER_CATEGORY * len(keys)
-    return _Span(numbers, ids) if is_close else _Search(numbers, ids)
+    def __init__(self, keys: Sequence[Sequence[Any]], ids: Sequence[np.ndarray], is_text: bool):
+        self.words = None
+        if is_text:
+            numbers: dict[bytes, int] = {}
+            keys = [[numbers.setdefault(word, len(numbers)) for word in own] for own in keys]
+            with tf.init_scope(), tf.device("CPU"):
+                self.words = Words(list(numbers))
+        groups: dict[Any, dict[int, _Pairs]] = {}
+        for place, (own, their_ids) in enumerate(zip(keys, ids, strict=True)):
+            pairs = np.array(own or [0], np.int64), their_ids if own else np.array([UNSEEN])
+            span = int(pairs[0].max()) - int(pairs[0].min())
+            is_close = span <= _FREE_SPAN // len(keys) + _SPAN_PER_CATEGORY * len(own)
+            groups.setdefault(_Spans if is_close else _Search, {})[place] = pairs
+        self._groups = [(list(x), kind(list(x.values()))) for kind, x in groups.items()]
+
+    def __call__(self, columns: Sequence[tf.Tensor]) -> tf.Tensor:
+        """Takes a vector for each column, and gives a matrix."""
+        keys = self.words(columns) if self.words else tf.stack(columns, axis=1)
+        every = range(len(columns))
+        found = [(own, find(side_by_side([(every, keys)], own))) for own, find in self._groups]
+        is_missing = tf.equal(keys, constant(MISSING, tf.int64))
+        return tf.where(is_missing, constant(BLANK, tf.int64), side_by_side(found, every))

@@ -1,16 +1,18 @@
 """Checks the arguments of `OneHotTable`."""
 
 import collections
+import dataclasses
+import itertools
 import numbers
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from .._args.arguments import as_static_depth
 from .frames import columns_of
-from .keys import as_categories, as_key, is_present, read_column, whole_keys
+from .keys import Category, as_category, counted_keys, read_column
 from .vocabulary import Vocabulary
 
 
@@ -24,11 +26,11 @@ def as_vocabularies(categories: Any) -> tuple[Vocabulary, ...]:
         given = columns_of(categories, [name], "categories")[name]
         if len(given.shape) != 1:
             raise TypeError(f"`categories` must have a list for column {name!r}, got {given!r}")
-        if isinstance(given, np.ndarray) and given.dtype == object:
-            given = np.array([as_key(x) if isinstance(x, str) else x for x in given], object)
         with tf.init_scope(), tf.device("CPU"):
-            keys = whole_keys(column := read_column(given, name), name)
-            listed = as_categories(keys[is_present(keys)], column.dtype)
+            column = read_column(np.asarray(given) if tf.is_tensor(given) else given, name)
+            known = counted_keys(column, name)
+        keys = column.keys if column.codes is None else column.keys[column.codes]
+        listed = [as_category(key, column.dtype) for key in keys.ravel().tolist() if key in known]
         for category, times in collections.Counter(listed).most_common(1):
             if times > 1:
                 raise ValueError(
@@ -49,15 +51,121 @@ def _as_frequency(value: Any) -> int | float | None:
     return float(value)
 
 
-class Options(NamedTuple):
-    drop: str | None
-    min_frequency: int | float | None
-    max_categories: int | None
+def as_names(value: Any, argument: str) -> tuple[str, ...]:
+    if isinstance(value, str | bytes | Mapping) or not isinstance(value, Iterable):
+        raise TypeError(f"`{argument}` must be a list of columns' names, got {value!r}")
+    names = tuple(map(str, value))
+    for name, times in collections.Counter(names).most_common(1):
+        if times > 1:
+            raise ValueError(f"`{argument}` must name a column once, got {name!r} {times} times")
+    return names
 
 
-def as_options(drop: Any, min_frequency: Any, max_categories: Any) -> Options:
-    if not (drop is None or (isinstance(drop, str) and drop in ("first", "if_binary"))):
-        raise ValueError(f'`drop` must be None, "first" or "if_binary", got {drop!r}')
-    if max_categories is not None:
-        max_categories = as_static_depth(max_categories, "max_categories", lowest=1)
-    return Options(drop, _as_frequency(min_frequency), max_categories)
+def _items(value: Any, argument: str, example: str) -> Iterable[tuple[Any, Any]]:
+    if not (value is None or isinstance(value, Mapping)):
+        raise TypeError(f"`{argument}` must be a dict, such as {example}, got {value!r}")
+    return (value or {}).items()
+
+
+def _as_bins(value: Any, name: str) -> tuple[float, ...] | int:
+    if np.ndim(value) == 0:
+        return as_static_depth(value, "bins", lowest=2)
+    edges = np.asarray(value)
+    is_numbers = edges.ndim == 1 and edges.size and edges.dtype.kind in "iuf"
+    if not (is_numbers and np.isfinite(edges := edges.astype(np.float64)).all()):
+        raise ValueError(
+            f"`bins` must have a number, or finite edges between the bins, for column {name!r}, "
+            f"got {value!r}"
+        )
+    if (np.diff(edges) <= 0).any():
+        raise ValueError(f"`bins` must have rising edges for column {name!r}, got {value!r}")
+    return tuple(edges.tolist())
+
+
+def _as_members(value: Any) -> tuple[str, ...]:
+    if not isinstance(value, tuple) or len(value) < 2:
+        raise ValueError(f"`crosses` must have tuples of two or more columns, got {value!r}")
+    return as_names(value, "crosses")
+
+
+@dataclasses.dataclass
+class Options:
+    """The layer's arguments, as it was given them and then as they are kept."""
+
+    drop: Any = None
+    min_frequency: Any = None
+    max_categories: Any = None
+    numeric: Any = ()
+    bins: Any = None
+    hashed: Any = None
+    tags: Any = ()
+    crosses: Any = None
+    unseen: Any = "ignore"
+
+    def __post_init__(self) -> None:
+        if not (self.drop is None or str(self.drop) in ("first", "if_binary")):
+            raise ValueError(f'`drop` must be None, "first" or "if_binary", got {self.drop!r}')
+        if str(self.unseen) not in ("ignore", "infrequent"):
+            raise ValueError(f'`unseen` must be "ignore" or "infrequent", got {self.unseen!r}')
+        self.min_frequency = _as_frequency(self.min_frequency)
+        if self.max_categories is not None:
+            self.max_categories = as_static_depth(self.max_categories, "max_categories", lowest=1)
+        self.numeric, self.tags = as_names(self.numeric, "numeric"), as_names(self.tags, "tags")
+        bins = _items(self.bins, "bins", '{"age": [18, 65]}')
+        self.bins = {str(name): _as_bins(value, str(name)) for name, value in bins}
+        hashed = _items(self.hashed, "hashed", '{"user": 1000}')
+        self.hashed = {str(name): as_static_depth(n, "hashed", lowest=1) for name, n in hashed}
+        crosses = _items(self.crosses, "crosses", '{("origin", "dest"): 1000}')
+        self.crosses = {_as_members(x): as_static_depth(n, "crosses", lowest=1) for x, n in crosses}
+        self.check_roles(())
+
+    def check_roles(self, plain: Sequence[str]) -> None:
+        """Takes the columns whose `categories` were given."""
+        roles = {"categories": plain, "numeric": self.numeric, "bins": self.bins}
+        roles |= {"hashed": self.hashed, "tags": self.tags}
+        for a, b in itertools.combinations(roles, 2):
+            if (a, b) != ("numeric", "bins") and (both := set(roles[a]) & set(roles[b])):
+                raise ValueError(f"column {min(both)!r} must be in `{a}` or `{b}`, got it in both")
+        for name in self.crossed:
+            if name in self.tags or (name in self.numeric and name not in self.bins):
+                raise ValueError(
+                    "`crosses` must name categories, `bins` or `hashed` columns, got "
+                    f"{name!r}, which is in `{'tags' if name in self.tags else 'numeric'}`"
+                )
+            if plain and name not in plain and name not in self.special:
+                raise ValueError(f"`categories` must list column {name!r}, since it is crossed")
+
+    @property
+    def special(self) -> list[str]:
+        """The columns that are no plain categories."""
+        return list(dict.fromkeys([*self.numeric, *self.bins, *self.hashed, *self.tags]))
+
+    @property
+    def crossed(self) -> list[str]:
+        return list(dict.fromkeys(itertools.chain(*self.crosses)))
+
+    @property
+    def needs_data(self) -> bool:
+        """Whether there is more to learn than `categories` could give."""
+        return bool(self.special or self.min_frequency or self.max_categories)
+
+    def vocabulary(
+        self, name: str, categories: Iterable[Category], infrequent: Iterable[int] = ()
+    ) -> Vocabulary:
+        takes_unseen = self.unseen == "infrequent"
+        return Vocabulary(name, tuple(categories), tuple(infrequent), self.drop, takes_unseen)
+
+    def get_config(self) -> dict[str, Any]:
+        """Dicts become lists of pairs, since Keras reads some keys of a dict as its own."""
+
+        def listed(x: Any) -> Any:
+            items = x.items() if isinstance(x, dict) else x
+            return list(map(listed, items)) if isinstance(x, dict | tuple) else x
+
+        return {name: listed(value) for name, value in vars(self).items()}
+
+
+def from_pairs(config: Mapping[str, Any]) -> dict[str, Any]:
+    """A config, with the dicts that `Options.get_config` made lists of."""
+    dicts = {name: dict(config.get(name, ())) for name in ("bins", "hashed")}
+    return {**config, **dicts, "crosses": {tuple(x): n for x, n in config.get("crosses", ())}}

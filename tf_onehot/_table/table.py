@@ -5,14 +5,14 @@ from typing import Any
 
 import tensorflow as tf
 
-from .._encode.columns import one_hot_columns
-from .adapt import scan
+from .adapt import learn
+from .batches import as_targets, batches
 from .digests import Digests
-from .frames import columns_of
-from .keys import read_column
-from .lookups import BLANK
+from .frames import columns_of, rows_of, shapes_of
+from .layout import Layout, Source
+from .numbers import Number
 from .options import Options
-from .tally import Tally, find_infrequent
+from .tags import Tags
 from .vocabulary import Vocabulary
 
 
@@ -24,95 +24,97 @@ class Table:
         is_in_use: Whether something relies on the ids, which then must not change.
     """
 
-    def __init__(self, name: str, given: Sequence[Vocabulary], options: Options) -> None:
-        self._name, self._given, self.options = name, tuple(given), options
-        self._known: tuple[Vocabulary, ...] = ()
+    def __init__(
+        self, name: str, given: Sequence[Vocabulary], options: Options, dtype: tf.DType
+    ) -> None:
+        self._name, self.options, self._dtype = name, options, dtype
+        self._given = {each.name: each for each in given}
+        options.check_roles(list(self._given))
+        if options.numeric and not dtype.is_floating:
+            raise ValueError(f"`dtype` must be a float type for `numeric`, got {dtype.name}")
         self.digests, self.is_in_use = Digests(), False
-        if given and options.min_frequency is None and options.max_categories is None:
-            self._learn([(each.name, each.categories, ()) for each in given])
+        if given and not options.needs_data:
+            columns = (options.vocabulary(each.name, each.categories) for each in given)
+            self._take(Layout.of(columns, options))
 
-    def _learn(self, columns: Sequence[Sequence[Any]]) -> None:
-        """Takes each column's name, its categories, and the positions of the infrequent ones."""
-        known = tuple(
-            Vocabulary(name, tuple(categories), tuple(infrequent), self.options.drop)
-            for name, categories, infrequent in columns
-        )
-        if known == self._known:
+    def _take(self, layout: Layout) -> None:
+        if layout == self.digests.layout:
             return
         if self.is_in_use:
             raise RuntimeError(
-                "`adapt` must not change the categories of a layer that a model or a graph "
-                "already uses, or that was loaded: make a new layer"
+                "`adapt` must not change what a layer has learned once a model or a graph "
+                "already uses it, or it was loaded: make a new layer"
             )
-        self.digests.accept(known)
-        self._known = known
+        self.digests.accept(layout)
 
     @property
     def is_ready(self) -> bool:
-        return bool(self._known)
+        return bool(self.digests.layout.columns)
 
     @property
-    def columns(self) -> tuple[Vocabulary, ...]:
-        if not self._known:
-            way = "to count the categories" if self._given else "first, or give it `categories`"
+    def layout(self) -> Layout:
+        if not self.is_ready:
+            way = "first" if self._given or self.options.special else "first, or give `categories`"
             raise RuntimeError(f"{self._name} is not adapted: call `adapt(data)` {way}")
-        return self._known
+        return self.digests.layout
 
-    @property
-    def names(self) -> list[str]:
-        return [each.name for each in self.columns]
-
-    @property
-    def depths(self) -> tuple[int, ...]:
-        return tuple(each.depth for each in self.columns)
-
-    def adapt(self, data: Any) -> None:
-        given = {each.name: each for each in self._given}
+    def adapt(self, data: Any, columns: Any) -> None:
         with tf.device("CPU"):
-            tallies, rows = scan(data, list(given) or None, Tally)
-            counted = {name: tally.counts() for name, tally in tallies.items()}
-        least, most = self.options.min_frequency or 0, self.options.max_categories
-        least = least * rows if isinstance(least, float) else least
-        columns = []
-        for name, counts in counted.items():
-            if name in given and counts:
-                given[name].check_type(Vocabulary(name, tuple(counts)).dtype)
-            categories = given[name].categories if given else counts
-            times = [counts.get(category, 0) for category in categories]
-            columns.append((name, categories, find_infrequent(times, least, most)))
-        self._learn(columns)
+            self._take(learn(data, columns, self._given, self.options, self._dtype))
 
     def select(self, data: Any, argument: str) -> dict[str, Any]:
-        return columns_of(data, self.names, argument)
+        return columns_of(data, self.layout.names, argument, self.options.tags)
+
+    def _keys_of(self, source: Source, column: Any, strict: bool) -> tf.Tensor:
+        if isinstance(source, Number):
+            return source.keys_of(column, self._dtype)
+        return source.keys_of(column, strict)
 
     def keys(self, selected: Mapping[str, Any], strict: bool) -> dict[str, tf.Tensor]:
         with tf.device("CPU"):  # Where the lookups are.
-            return {
-                each.name: each.keys_of(read_column(selected[each.name], each.name), strict)
-                for each in self.columns
-            }
+            return {x.name: self._keys_of(x, selected[x.name], strict) for x in self.layout.columns}
 
     def encode(
-        self, keys: Mapping[str, tf.Tensor], dtype: Any, strict: bool, sparse: bool
-    ) -> tf.Tensor | tf.SparseTensor:
+        self, keys: Mapping[str, tf.Tensor], dtype: tf.DType, strict: bool, sparse: bool
+    ) -> Any:
+        if not tf.executing_eagerly():
+            self.digests.graphs.add(tf.compat.v1.get_default_graph())
+        return self.digests.encoder(keys, dtype, strict, sparse)
+
+    def as_dataset(
+        self, data: Any, labels: Any, sample_weight: Any, strict: bool, **cutting: Any
+    ) -> tf.data.Dataset:
+        selected, tags = self.select(data, "data"), self.options.tags
+        if not (shape := rows_of(shapes_of(selected, tags), tags)) or (rows := shape[0]) is None:
+            raise ValueError(f"`data` must have columns of known length, got shape {shape}")
+        if labels is None and sample_weight is not None:
+            raise ValueError("`sample_weight` needs `labels`, got none")
+        if isinstance(labels, str) and labels in selected:
+            raise ValueError(
+                f"`labels` must not be a column that the table encodes, got {labels!r}: "
+                "leave it out with `adapt(data, columns=...)`"
+            )
         with tf.device("CPU"):
-            ids = [
-                each.look_up(lookup, keys[each.name], strict)
-                for each, lookup in zip(self.columns, self.digests.lookups, strict=True)
-            ]
-        options: dict[str, Any] = {"dtype": dtype, "sparse": sparse}
-        if strict and not tf.executing_eagerly():  # For where assertions are dropped.
-            options |= {"strict": True, "ignore_index": BLANK}
-        return one_hot_columns(tf.stack(ids, axis=-1), self.depths, **options)
+            targets = tuple(
+                as_targets(
+                    columns_of(data, [x], "data")[x] if isinstance(x, str) else x, name, rows
+                )
+                for name, x in (("labels", labels), ("sample_weight", sample_weight))
+                if x is not None
+            )
+            keys = {
+                each.name: each.ragged_keys_of(selected[each.name], strict)
+                if isinstance(each, Tags)
+                else self._keys_of(each, selected[each.name], strict)
+                for each in self.layout.columns
+            }
+            return batches(keys, targets, **cutting)
 
     def get_config(self) -> dict[str, Any]:
-        # Lists, since Keras reads some keys of a dict as its own.
-        columns = [
-            [x.name, list(x.categories), list(x.infrequent)] for x in self._known or self._given
-        ]
+        columns = self.digests.layout.columns or self._given.values()
         return {
-            **self.options._asdict(),
-            "columns": columns,
+            **self.options.get_config(),
+            "columns": [each.get_config() for each in columns],
             "is_given": bool(self._given),
             "is_ready": self.is_ready,
         }
@@ -120,6 +122,7 @@ class Table:
     def restore(self, columns: Sequence[Sequence[Any]], is_given: bool, is_ready: bool) -> None:
         """Takes back what `get_config` gives besides the options."""
         if is_given:
-            self._given = tuple(Vocabulary(name, tuple(listed)) for name, listed, _ in columns)
+            plain = (each for each in columns if len(each) == 3)
+            self._given = {name: Vocabulary(name, tuple(listed)) for name, listed, _ in plain}
         if is_ready:
-            self._learn(columns)
+            self._take(Layout.from_config(columns, self.options))

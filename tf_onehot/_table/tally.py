@@ -1,73 +1,78 @@
 """Learns a column of categories: counts them, and finds the infrequent ones."""
 
+import collections
 from collections.abc import Sequence
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import tensorflow as tf
 
-from .keys import AS_TEXT, Category, Column, as_categories, is_present, read_column, whole_keys
-
-# Fewer keys than this are not worth a merge.
-_FEW_KEYS = 2**16
+from .._args.frames import Series, categories_of, is_coded, is_pandas_categorical, spans_as_text
+from .keys import AS_TEXT, Category, as_category, counted_keys, read_column
 
 
-class Tally:
+class Kind:
+    """Whether one column holds text, bools or other numbers."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.dtype: tf.DType | None = None
+
+    def add(self, cells: Any) -> None:
+        self.count(cells)
+
+    def count(self, cells: Any) -> dict[Any, int]:
+        """Notes the type of these cells, and counts their keys."""
+        column = read_column(cells, self.name)
+        if keys := counted_keys(column, self.name):
+            if self.dtype and (self.dtype == tf.string) != (column.dtype == tf.string):
+                raise TypeError(
+                    f"column {self.name!r} must hold only text or only numbers, got both. {AS_TEXT}"
+                )
+            self.dtype = column.dtype if self.dtype in (None, tf.bool) else self.dtype
+        return keys
+
+
+class Tally(Kind):
     """How often each value of one column has occurred. `source` is the column, if whole."""
 
-    def __init__(self, name: str, source: Any) -> None:
-        self._name, self._source = name, source
-        self.dtype: tf.DType | None = None
-        self._parts: list[tuple[tf.Tensor, tf.Tensor]] = []  # Distinct keys, and their counts.
-        self._unmerged = 0
+    def __init__(self, name: str, source: Any = None) -> None:
+        super().__init__(name)
+        self._source = source
+        self._counts: collections.Counter[Any] = collections.Counter()
 
-    def add(self, column: Column) -> None:
-        keys, _, counts = tf.unique_with_counts(whole_keys(column, self._name), tf.int32)
-        present = is_present(keys)
-        if not tf.reduce_any(present):
-            return
-        if self._parts and keys.dtype != self._parts[0][0].dtype:
-            raise TypeError(
-                f"column {self._name!r} must hold only text or only numbers, got both. {AS_TEXT}"
-            )
-        self.dtype = column.dtype if self.dtype in (None, tf.bool) else self.dtype
-        self._parts.append((keys, tf.cast(counts, tf.int64)))
-        self._unmerged += len(keys)
-        # Only when that pays for itself, so that time stays linear if most values are new.
-        if self._unmerged > 2 * len(self._parts[0][0]) + _FEW_KEYS:
-            self._merge()
-
-    def _merge(self) -> tuple[tf.Tensor, tf.Tensor]:
-        keys, counts = (tf.concat(each, 0) for each in zip(*self._parts, strict=True))
-        keys, places = tf.unique(keys)
-        self._parts = [(keys, tf.math.unsorted_segment_sum(counts, places, len(keys)))]
-        self._unmerged = 0
-        return self._parts[0]
+    def add(self, cells: Any) -> None:
+        self._counts.update(self.count(cells))
 
     def counts(self) -> dict[Category, int]:
-        if not self._parts:
-            return {}
-        keys, counts = self._merge()
-        present = is_present(keys)
-        categories = as_categories(keys[present], self.dtype)
-        counted = dict(zip(categories, counts[present].numpy().tolist(), strict=True))
-        return _in_order(counted, self._source, self._name)
+        """Sorted, or in the column's own order if it has one."""
+        counts: collections.Counter[Category] = collections.Counter()
+        for key, times in self._counts.items():  # Text may have come as bytes too.
+            counts[as_category(key, self.dtype)] += times
+        if not (counts and _has_order(self._source)):
+            return dict(sorted(counts.items()))
+        listed = categories_of(spans_as_text(self._source))
+        own = (as_category(x, self.dtype) if isinstance(x, bytes) else x for x in listed.to_list())
+        places = {category: place for place, category in enumerate(own)}
+        return {category: counts[category] for category in sorted(counts, key=places.__getitem__)}
 
 
-def _in_order(counts: dict[Category, int], column: Any, name: str) -> dict[Category, int]:
-    """Sorted, or in a Categorical's own order."""
-    if not hasattr(column, "remove_unused_categories"):
-        return dict(sorted(counts.items()))
-    own = read_column(column.remove_unused_categories().categories.array, name)
-    return {each: counts[each] for each in as_categories(own.keys, own.dtype) if each in counts}
+def _has_order(column: Any) -> bool:
+    if not (isinstance(column, Series) and is_coded(column)):
+        return False
+    return is_pandas_categorical(column) or nw.is_ordered_categorical(column)
 
 
-def find_infrequent(counts: Sequence[int], least: float, most: int | None) -> tuple[int, ...]:
+def find_infrequent(
+    counts: Sequence[int], ranks: Sequence[Any], least: float, most: int | None
+) -> tuple[int, ...]:
     """The positions that occur under `least` times, or are too rare to be among `most` ids.
 
-    One of those ids is for all the infrequent. Of equally frequent ones, the later are kept.
+    One of those ids is for all the infrequent. Of equally frequent ones, higher `ranks` are kept.
     """
     is_rare = np.less(counts, least)
     if most is not None and np.count_nonzero(~is_rare) >= most:
-        is_rare[np.argsort(counts, kind="stable")[: len(counts) - most + 1]] = True
+        rarest = sorted(range(len(counts)), key=lambda i: (counts[i], ranks[i]))
+        is_rare[rarest[: len(counts) - most + 1]] = True
     return tuple(np.flatnonzero(is_rare).tolist())

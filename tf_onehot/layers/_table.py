@@ -11,10 +11,13 @@ import tensorflow as tf
 from .._args.arguments import as_dtype
 from .._args.inputs import is_symbolic, is_tensor
 from .._runtime.tf_private import skip_autograph
+from .._table.decode import decode
 from .._table.frames import rows_of
 from .._table.keys import Category
-from .._table.options import as_options, as_vocabularies
+from .._table.options import Options, as_vocabularies, from_pairs
 from .._table.table import Table
+from .._table.tags import Tags
+from .._table.vocabulary import Vocabulary
 from ._base import Layer, Shape, public
 
 
@@ -32,10 +35,10 @@ def _input_names(columns: Sequence[str]) -> Iterator[str]:
 
 @public
 class OneHotTable(Layer):
-    """One-hot encodes raw categorical columns, and keeps their vocabularies.
+    """Encodes a table's raw columns as one matrix, and keeps what it learned of them.
 
-    It does what scikit-learn's `OneHotEncoder(handle_unknown="ignore")` does, inside a model.
-    For columns that are ids already, use `OneHotColumns`.
+    Categories are as in scikit-learn's `OneHotEncoder(handle_unknown="ignore")`, but inside a
+    model. For columns that are ids already, use `OneHotColumns`.
 
     >>> table = tf_onehot.layers.OneHotTable()
     >>> table.adapt({"size": ["S", "L", None], "doors": [3, 5, 3]})
@@ -50,14 +53,21 @@ class OneHotTable(Layer):
         min_frequency: A count, or a share of the rows. Categories that `adapt` sees less often
             share one last feature in their column.
         max_categories: The most features for a column, that shared one included.
-        strict: Whether an unseen value is an error. A missing one never is. Under XLA,
-            TFLite and ONNX its row is NaN instead.
+        numeric: Columns to scale by their mean and deviation. A missing value gives 0, and a flag
+            if `adapt` saw one there.
+        bins: For a column, the edges between its bins, or how many quantile bins it gets.
+        hashed: For a column, a number of buckets, which are those of Keras's `Hashing`.
+        tags: Columns whose cells are lists, to multi-hot encode.
+        crosses: For a tuple of category, bin or hashed columns, the buckets for their combination.
+        unseen: "infrequent" sends unseen values to that shared feature, where there is one.
+        strict: Whether any other unseen value is an error. A missing one never is. Under XLA,
+            TFLite and ONNX its row has NaN instead.
         sparse: Whether to return a `SparseTensor`.
         **kwargs: Those of `keras.layers.Layer`. The result has the compute dtype.
 
     Call arguments:
-        inputs: A DataFrame, or a dict of columns or tensors. Columns are matched by name, and
-            others are passed over. Missing and unseen values light nothing.
+        inputs: A pandas, polars or Arrow frame, or a dict of columns or tensors. Columns are
+            matched by name, and others are passed over. Missing and unseen values light nothing.
     """
 
     def __init__(
@@ -67,16 +77,23 @@ class OneHotTable(Layer):
         drop: str | None = None,
         min_frequency: float | None = None,
         max_categories: int | None = None,
+        numeric: Sequence[str] = (),
+        bins: Mapping[str, Sequence[float] | int] | None = None,
+        hashed: Mapping[str, int] | None = None,
+        tags: Sequence[str] = (),
+        crosses: Mapping[tuple[str, ...], int] | None = None,
+        unseen: str = "ignore",
         strict: bool = False,
         sparse: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(strict, **kwargs)
-        options = as_options(drop, min_frequency, max_categories)
-        as_dtype(self.compute_dtype)
+        options = Options(
+            drop, min_frequency, max_categories, numeric, bins, hashed, tags, crosses, unseen
+        )
         self.sparse, self.supports_jit = bool(sparse), False
         given = () if categories is None else as_vocabularies(categories)
-        self._table = Table(self.name, given, options)
+        self._table = Table(self.name, given, options, as_dtype(self.compute_dtype))
         self._lookups = self._table.digests  # Saved checkpoints have this name for it.
         self._is_in_a_node = False
 
@@ -86,48 +103,82 @@ class OneHotTable(Layer):
 
     @property
     def categories(self) -> dict[str, list[Category]]:
-        """Each column's categories, the dropped and the infrequent included."""
-        return {each.name: list(each.categories) for each in self._table.columns}
+        """Each plain column's categories, the dropped and the infrequent included."""
+        return {x.name: list(x.categories) for x in self._table.layout.of_kind(Vocabulary)}
 
     @property
     def depths(self) -> tuple[int, ...]:
-        """How many features each column has, as `to_indices` takes them."""
-        return self._table.depths
+        """How many features each block before the numeric values has."""
+        return self._table.layout.depths
 
-    def adapt(self, data: Any) -> None:
-        """Learns every column of `data` afresh or, if `categories` were given, counts those.
+    def adapt(self, data: Any, columns: Sequence[str] | None = None) -> None:
+        """Learns the columns of `data` afresh. Any `categories` that were given are only counted.
 
         Args:
-            data: A DataFrame, a dict of columns, or a `tf.data.Dataset` of dicts, batched or
-                not. It is read once. After two seconds, a bar shows the progress.
+            data: A frame, a dict of columns, or a `tf.data.Dataset` of dicts, batched or not.
+                It is read once. After two seconds, a bar shows the progress.
+            columns: The plain categories, if not all other columns. Those that an option names
+                are always read.
         """
-        self._table.adapt(data)
+        self._table.adapt(data, columns)
 
     def get_feature_names(self) -> list[str]:
-        """A name for each column of the result, as scikit-learn gives them."""
-        return [name for each in self._table.columns for name in each.feature_names()]
+        """A distinct name for each column of the result."""
+        return self._table.layout.feature_names()
 
     def get_inputs(self) -> dict[str, keras.KerasTensor]:
         """A new `keras.Input` for each column, to begin a model with."""
-        names = _input_names(self._table.names)
+        layout = self._table.layout
         return {
-            each.name: keras.Input((), dtype=each.dtype.name, name=name)
-            for each, name in zip(self._table.columns, names, strict=True)
+            x.name: keras.Input([None] * isinstance(x, Tags), dtype=x.dtype.name, name=name)
+            for x, name in zip(layout.columns, _input_names(layout.names), strict=True)
         }
 
     @skip_autograph
     def as_tensors(self, data: Any) -> dict[str, tf.Tensor]:
-        """The dict that feeds `get_inputs()`, from a DataFrame or a dict, also in `tf.data`.
+        """The dict that feeds `get_inputs()`, from a frame or a dict, also in `tf.data`.
 
-        Text becomes strings, with "" where it is missing. Numbers become int64, with -2**63.
+        A missing value is "" in text, -2**63 in integers and NaN in `numeric` or `bins`. Tags are
+        padded with those.
         """
         return self._table.keys(self._table.select(data, "data"), self.strict)
 
+    def as_dataset(
+        self,
+        data: Any,
+        labels: Any = None,
+        *,
+        batch_size: int = 32,
+        shuffle: bool = False,
+        seed: int | None = None,
+        sample_weight: Any = None,
+    ) -> tf.data.Dataset:
+        """Batches of a frame or a dict, for `fit`, `evaluate` and `predict`.
+
+        Args:
+            data: As for `as_tensors`. Its columns are copied once.
+            labels: An array with an entry for each row, or the name of a column of `data`.
+            batch_size: The rows in each batch but the last.
+            shuffle: Whether each pass takes all the rows in a new order.
+            seed: For those orders.
+            sample_weight: Given as `labels` are.
+        """
+        cutting = {"batch_size": batch_size, "shuffle": shuffle, "seed": seed}
+        return self._table.as_dataset(data, labels, sample_weight, self.strict, **cutting)
+
+    def decode(self, encoded: Any) -> dict[str, Any]:
+        """A list of values for each plain column, from a result or from scores in its shape.
+
+        A value is None where nothing is lit, or the infrequent feature is. With `drop`, nothing
+        lit is the dropped category.
+        """
+        return decode(self._table.layout, encoded)
+
     def _by_name(self, inputs: Any) -> Any:
         """The columns as a dict, if they are the list that `__call__` records in a model."""
-        if not (isinstance(inputs, list | tuple) and len(inputs) == len(self._table.columns)):
+        if not (isinstance(inputs, list | tuple) and len(inputs) == len(self._table.layout.names)):
             return inputs
-        return dict(zip(self._table.names, inputs, strict=True))
+        return dict(zip(self._table.layout.names, inputs, strict=True))
 
     @skip_autograph
     def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
@@ -153,16 +204,16 @@ class OneHotTable(Layer):
     @skip_autograph
     def call(self, inputs: Mapping[str, tf.Tensor]) -> tf.Tensor | tf.SparseTensor:
         self._table.is_in_use |= self._get_call_context().entry_layer is not self
-        return self._table.encode(inputs, self.compute_dtype, self.strict, self.sparse)
+        return self._table.encode(inputs, as_dtype(self.compute_dtype), self.strict, self.sparse)
 
     def compute_output_shape(self, input_shape: Mapping[str, Shape] | Sequence[Shape]) -> Shape:
-        shapes = self._by_name(input_shape)
-        rows = rows_of({name: shapes[name] for name in self._table.names})
-        return (*(rows or ()), sum(self.depths))
+        shapes, layout = self._by_name(input_shape), self._table.layout
+        rows = rows_of({name: shapes[name] for name in layout.names}, self._table.options.tags)
+        return (*(rows or ()), layout.width)
 
     def compute_output_spec(self, inputs: Any, *_: Any, **__: Any) -> Any:
         inputs = self._by_name(inputs)
-        for each in self._table.columns:
+        for each in self._table.layout.columns:
             each.check_type(tf.as_dtype(inputs[each.name].dtype))
         shape = self.compute_output_shape({name: x.shape for name, x in inputs.items()})
         return keras.KerasTensor(shape, self.compute_dtype, sparse=self.sparse)
@@ -184,7 +235,7 @@ class OneHotTable(Layer):
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> "OneHotTable":
-        config = dict(config)
+        config = from_pairs(config)
         learned = {name: config.pop(name) for name in ("columns", "is_given", "is_ready")}
         layer = cls(**config)
         layer._table.restore(**learned)

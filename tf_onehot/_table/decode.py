@@ -1,0 +1,26 @@
+"""The way back from a table's result to its categories."""
+
+from typing import Any
+
+import numpy as np
+
+from .._args.inputs import as_reals
+from .._encode.to_indices import to_indices
+from .layout import Layout
+from .vocabulary import Vocabulary
+
+
+def decode(layout: Layout, encoded: Any) -> dict[str, Any]:
+    encoded = as_reals(encoded, "encoded", layer=None)
+    if encoded.shape[-1:] != [layout.width]:
+        raise ValueError(
+            f"`encoded` must have the table's {layout.width} features, got shape {encoded.shape}"
+        )
+    ids = to_indices(encoded, depths=[*layout.depths, layout.width - sum(layout.depths)]).numpy()
+    columns = {}
+    for place, block in enumerate(layout.blocks):
+        if isinstance(block, Vocabulary):
+            # An id of -1 is for nothing lit, and so the dropped category if there is one.
+            values = np.array([None] * (1 - block.dropped) + block.values(), object)
+            columns[block.name] = np.asarray(values[ids[..., place] + 1], object).tolist()
+    return columns

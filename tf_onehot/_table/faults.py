@@ -1,0 +1,40 @@
+"""Reports the first value that a table refuses, with its column and row."""
+
+from collections.abc import Sequence
+
+import tensorflow as tf
+
+from .._args.checks import Check, require, require_each
+
+KNOWN = "known categories or missing values"
+
+
+def refuse(
+    faults: tf.Tensor,
+    columns: Sequence[tf.Tensor],
+    names: Sequence[str],
+    rule: str,
+    result: tf.Tensor,
+    check: Check = require,
+) -> tf.Tensor:
+    """Returns `result`, unless any of the `columns`, which must hold `rule`, has a fault.
+
+    `faults` has a row for each of theirs. One column may also be a scalar, or have several
+    values in each row, and `faults` then has its shape.
+    """
+
+    ok = ~tf.reduce_any(faults)
+    if tf.executing_eagerly() and ok:
+        return result
+    values = tf.stack(columns, axis=-1) if len(columns) > 1 else columns[0]
+    first = tf.where(tf.reshape(faults, [-1]))[:1, 0]
+    width = tf.maximum(tf.reduce_prod(tf.shape(faults, tf.int64)[1:]), 1)
+    value, row = tf.gather(tf.reshape(values, [-1]), first), first // width
+    if tf.executing_eagerly():
+        value, row = value[0], row[0]
+    messages = [[f"column {x!r} must hold {rule}, got", value, "in row", row] for x in names]
+    # An assertion for each column, since XLA could not choose among their names.
+    column = tf.reduce_sum(first) % len(names)
+    each = ok | tf.not_equal(tf.range(len(names), dtype=tf.int64), column)
+    result = require_each(tf.unstack(each, len(names)), messages, result)
+    return result if check is require else check(ok, lambda: messages[0], result)

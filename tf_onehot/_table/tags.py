@@ -1,0 +1,79 @@
+"""A column whose cells are lists of categories. Its keys are padded with missing ones."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from .._args.inputs import is_symbolic
+from .._args.lists import read_lists
+from .keys import is_held, missing_key
+from .tally import Tally
+from .vocabulary import Vocabulary
+
+
+def as_ragged(given: Any) -> tf.RaggedTensor:
+    """A tensor of tags, with a row for each list."""
+    if isinstance(given, tf.SparseTensor):
+        if given.shape.rank == 1:
+            return as_ragged(given.values)
+        given = tf.sparse.reorder(given)
+        rows, count = given.indices[:, 0], given.dense_shape[0]
+        return tf.RaggedTensor.from_value_rowids(given.values, rows, count, validate=False)
+    if isinstance(given, tf.RaggedTensor):
+        return given
+    shape = tf.shape(given, tf.int64)
+    splits = tf.range(tf.reduce_prod(shape[:-1]) + 1) * shape[-1]
+    return tf.RaggedTensor.from_row_splits(tf.reshape(given, [-1]), splits, validate=False)
+
+
+def padded(keys: tf.RaggedTensor) -> tf.Tensor:
+    return keys.to_tensor(tf.constant(missing_key(keys.dtype), keys.dtype))
+
+
+class TagTally(Tally):
+    def add(self, cells: Any) -> None:
+        if isinstance(cells, tf.RaggedTensor):
+            super().add(cells.values.numpy())
+        else:
+            super().add(read_lists(cells, f"column {self.name!r}").items)
+
+
+@dataclasses.dataclass(frozen=True)
+class Tags:
+    vocabulary: Vocabulary
+
+    name = property(lambda self: self.vocabulary.name)
+    dtype = property(lambda self: self.vocabulary.dtype)
+    depth = property(lambda self: self.vocabulary.depth)
+    digest = property(lambda self: f"tags {self.vocabulary.digest}")
+
+    def labels(self) -> list[str]:
+        return self.vocabulary.labels()
+
+    def get_config(self) -> list[Any]:
+        return [self.name, {"kind": "tags", "categories": list(self.vocabulary.categories)}]
+
+    def check_type(self, dtype: tf.DType) -> None:
+        self.vocabulary.check_type(dtype)
+
+    def ragged_keys_of(self, given: Any, strict: bool) -> tf.RaggedTensor:
+        if not is_held(given):
+            rows = as_ragged(given)
+            return rows.with_values(self.vocabulary.keys_of(rows.values, strict))
+        items, lengths = read_lists(given, f"column {self.name!r}")
+        keys, splits = self.vocabulary.keys_of(items, strict), np.append(0, np.cumsum(lengths))
+        return tf.RaggedTensor.from_row_splits(keys, splits, validate=False)
+
+    def keys_of(self, given: Any, strict: bool) -> tf.Tensor:
+        if is_symbolic(given):
+            return self.vocabulary.keys_of(given, strict)  # Which says what is wrong.
+        if isinstance(given, tf.SparseTensor) and given.shape.rank == 1:
+            given = given.values
+        if is_held(given) or isinstance(given, tf.RaggedTensor | tf.SparseTensor):
+            return padded(self.ragged_keys_of(given, strict))
+        keys = self.vocabulary.keys_of(flat := tf.reshape(given, [-1]), strict)
+        if keys is flat:
+            return tf.convert_to_tensor(given)
+        return tf.ensure_shape(tf.reshape(keys, tf.shape(given)), given.shape)
