@@ -353,6 +353,6 @@ def test_options_are_checked_at_once(options, error, text):
 
 def test_a_csv_file_with_nan_for_its_default_teaches_no_zero(tmp_path):
     (path := tmp_path / "cars.csv").write_text("doors,fuel\n3,gas\n,\n5,gas\n")
-    options = {"column_defaults": [np.float64([np.nan]), ""], "num_epochs": 1}
+    options = {"column_defaults": [tf.constant([np.nan], tf.float64), ""], "num_epochs": 1}
     table = adapted(tf.data.experimental.make_csv_dataset(str(path), 2, **options))
     assert table.categories == {"doors": [3, 5], "fuel": ["gas"]}
