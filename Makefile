@@ -7,7 +7,7 @@ PIP := $(PY) -m pip install --quiet --no-compile
 WORKERS := --numprocesses auto --maxprocesses 4 --dist worksteal
 # Only files that use the `device` fixture: others run stock kernels when they are imported.
 MOCK_TESTS = tests/mock_gpu $(shell grep -rl --include='test_*.py' '^def test.*, device.:' tests)
-STOCK_TESTS = tests/test_every_op.py tests/runtime/test_stored_formats.py tests/losses/test_values.py
+STOCK_TESTS = tests/test_every_op.py tests/runtime/test_stored_formats.py tests/losses/test_values.py tests/optimizers/test_values.py::test_every_rule_on_listed_rows
 SOURCES = $(shell find cc tests benchmarks tools -name '*.cc' -o -name '*.h' -o -name '*.cu' -o -name '*.cuh')
 
 # pip compiles nothing here, and without bytecode each import of TensorFlow takes three times as long.
@@ -35,7 +35,7 @@ test-mock-gpu: compiler $(VENV)/.build $(VENV)/.test
 
 test-slow: build $(VENV)/.test
 	$(PY) -m pytest -m slow $(ARGS)
-	$(if $(ARGS),,$(MAKE) test-without-library ARGS='$(addprefix tests/,args encode layers losses tables)')
+	$(if $(ARGS),,$(MAKE) test-without-library ARGS='$(addprefix tests/,args encode layers losses metrics optimizers tables)')
 
 test-matrix: wheel
 	$(PY) -m tools.matrix $(ARGS)

@@ -2,7 +2,7 @@
 
 # NDEBUG must match TensorFlow's own build: its headers change layout with it.
 COMMON_FLAGS := -std=c++17 -DNDEBUG -I.
-# Without the second, GCC does not vectorise the decoding of float ids.
-LOOP_FLAGS := -O3 -fno-trapping-math
+# Without the last two, GCC vectorises neither the decoding of float ids nor square roots.
+LOOP_FLAGS := -O3 -fno-trapping-math -fno-math-errno
 GLUE_FLAGS := -O2
 CUDA_FLAGS := -O3 -Xcompiler=-fPIC

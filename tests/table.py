@@ -21,6 +21,7 @@ from tf_onehot._loss.tally import tally
 from tf_onehot._product.parts import Part
 from tf_onehot._product.product import columns_product
 from tf_onehot._product.product import product as product_of
+from tf_onehot._product.rows import row_gradient
 from tf_onehot._table.look_up import look_up
 
 IDS = np.array([[0, 2], [-1, 1], [2, 2], [7, 0]], np.int32)
@@ -63,6 +64,12 @@ def product_gradient(x):
         tape.watch(matrix := tf.ones([5, 2]))
         result = columns_product(x, [2, 3], None, matrix)
     return tape.gradient(result, matrix, tf.cast(x, tf.float32))
+
+
+def rows_of_gradient(x):
+    """Made dense, since the two forms list other rows of zeros."""
+    rows, sums = row_gradient([Part("columns", x, (20, 30))], tf.cast(x, tf.float32))
+    return tf.math.unsorted_segment_sum(sums, rows, 50)
 
 
 def loss(op, x, gradient=False):
@@ -146,6 +153,7 @@ CASES = {
     "product's gradient": Case(
         "ProductGradient", product_gradient, two_columns=True, is_portable=False
     ),
+    "its rows": Case("RowGradient", rows_of_gradient, two_columns=True, is_portable=False),
     "cross-entropy": Case("CrossEntropy", lambda x: loss(smoothed, x), onnx_takes_no_ids=False),
     "cross-entropy's gradient": Case(
         "CrossEntropyGradient", lambda x: loss(smoothed, x, True), is_portable=False

@@ -26,7 +26,8 @@ from tf_onehot._runtime.signature import declared
 
 
 def test_the_table_reaches_every_op():
-    reached = {case.op for case in CASES.values()} | {"EncodedShape"}  # Only the pass makes that.
+    # Only the pass makes the first, and the second writes variables: see tests/optimizers.
+    reached = {case.op for case in CASES.values()} | {"EncodedShape", "UpdateRows"}
     assert {f"TfOnehot>{op}" for op in reached} == set(tf_onehot.kernel_runs())
 
 
@@ -49,10 +50,13 @@ def test_op_definitions_take_the_types_that_python_does(op):
         a.name: set(map(tf.as_dtype, a.allowed_values.list.type))
         for a in op_def_registry.get(op).attr
     }
-    assert op.endswith(("Chars", "LookUp")) or allowed["TI"] == REALS == set(ID_TYPES)
+    assert op.endswith(("Chars", "LookUp", "UpdateRows")) or allowed["TI"] == REALS == set(ID_TYPES)
     assert set(VALUE_TYPES) == NUMBERS
     sums = any(name in op for name in ("Product", "Entropy", "ClassSums", "Extremes", "InTop"))
-    assert allowed.get("T", NUMBERS) - {tf.string} == (set(FLOATS) if sums else NUMBERS)
+    wanted = set(FLOATS) if sums else NUMBERS
+    if op.endswith(("RowGradient", "UpdateRows")):
+        wanted = {tf.float32, tf.float64}
+    assert allowed.get("T", NUMBERS) - {tf.string} == wanted
 
 
 @needs_library

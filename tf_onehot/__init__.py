@@ -1,6 +1,6 @@
 """Fast, exact one-hot, multi-hot and column encoders for TensorFlow."""
 
-from . import layers, losses, metrics, raw_ops
+from . import layers, losses, metrics, optimizers, raw_ops
 from ._encode.chars import one_hot_chars
 from ._encode.columns import one_hot_columns
 from ._encode.multi_hot import multi_hot
@@ -24,6 +24,7 @@ __all__ = [
     "one_hot_chars",
     "one_hot_columns",
     "ones",
+    "optimizers",
     "raw_ops",
     "release_memory",
     "to_indices",

@@ -120,11 +120,16 @@ class Rewriter {
     const int results = twin->op->output_arg_size();
     // IdentityN can be placed anywhere, even strings on a GPU.
     for (const Node* neighbour : {static_cast<const Node*>(marker), stock}) {
+      // Variables are where the marker is.
+      if (neighbour == stock && twin->op->is_stateful()) break;
       if (!RunsOn(twin->def, DeviceOf(*neighbour))) continue;
       const absl::StatusOr<Node*> added =
           AddTwin(twin->def, *marker, results, *neighbour);
       if (!added.ok()) return added.status();
-      if (OutlivesItsLoop(*added)) break;
+      if (OutlivesItsLoop(*added)) {
+        graph_->RemoveNode(*added);
+        break;
+      }
       for (int i = 0; i < results; ++i) {
         unread_.push_back(InputOf(*marker, i).node->id());
         TF_RETURN_IF_ERROR(graph_->UpdateEdge(*added, i, marker, i));

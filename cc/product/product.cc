@@ -9,18 +9,15 @@
 #include "cc/product/product.h"
 
 #include <algorithm>
-#include <atomic>
 #include <cstring>
-#include <new>
 #include <utility>
+
+#include "cc/product/sorted.h"
+#include "cc/product/walk.h"
 
 namespace tf_onehot::cpu {
 namespace {
 
-// Entries in a task. Their list fits the first-level cache.
-constexpr int64_t kTaskEntries = 1024;
-// Listing an entry takes about as long as writing this many bytes.
-constexpr int64_t kBytesPerEntry = 64;
 // A piece has enough entries to be worth a thread, and enough for each row of
 // the matrix to be worth clearing and adding up a copy of it.
 constexpr int64_t kPieceEntries = 8192, kPieceEntriesPerRow = 4;
@@ -32,69 +29,6 @@ constexpr int64_t kMostPieces = 64;
 constexpr int64_t kRowsPerEntry = 4;
 // One thread spreads this many entries in the time that several sort them.
 constexpr int64_t kFewEntries = 32768;
-
-template <typename Sum>
-constexpr Type kTypeOf = sizeof(Sum) == 8 ? Type::kDouble : Type::kFloat;
-
-// `ParallelFor`, for a function that allocates.
-template <typename Fn>
-void ParallelOrThrow(const Machine& machine, int64_t units, int64_t unit_bytes,
-                     Fn fn) {
-  std::atomic<bool> failed = false;
-  ParallelFor(machine.threads, units, unit_bytes,
-              [&](int64_t first, int64_t last) {
-                try {
-                  fn(first, last);
-                } catch (const std::bad_alloc&) {
-                  failed = true;
-                }
-              });
-  if (failed) throw std::bad_alloc();
-}
-
-int64_t RowBytes(const ProductJob& job) { return job.units * SizeOf(job.type); }
-
-void* OutRow(const ProductJob& job, int64_t row) {
-  return static_cast<char*>(job.out) + row * RowBytes(job);
-}
-
-// On average, and at least 1.
-int64_t EntriesPerRow(const ProductJob& job) {
-  const Encoding& encoding = job.encoding;
-  return std::max<int64_t>(
-      1, CeilDiv(encoding.MostEntries(), std::max<int64_t>(encoding.rows, 1)));
-}
-
-// Reads rows [first, last), counted through all batches, a task at a time.
-// Calls `fn(rows, product_row)`; an entry's index is a row of the matrix.
-template <typename Sum, typename Fn>
-void ReadRows(const Machine& machine, const ProductJob& job, int64_t first,
-              int64_t last, Fn fn) {
-  RowReader<Sum> reader(machine.target, job.encoding);
-  const int64_t most = CeilDiv(kTaskEntries, EntriesPerRow(job));
-  while (first < last) {
-    const Batch batch = job.batch(first / job.batch_rows);
-    const int64_t row = first % job.batch_rows;
-    const int64_t count = std::min({most, last - first, job.batch_rows - row});
-    fn(reader.Read(batch.encoding + row, count, batch.matrix),
-       batch.product + row);
-    first += count;
-  }
-}
-
-// The same, calling `fn(matrix_row, entry)` with the product's row as index.
-template <typename Sum, typename Fn>
-void ReadEntries(const Machine& machine, const ProductJob& job, int64_t first,
-                 int64_t last, Fn fn) {
-  ReadRows<Sum>(machine, job, first, last, [=](Rows<Sum> rows, uint32_t row) {
-    for (int64_t r = 0; r < rows.count; ++r, ++row) {
-      const Entry<Sum>* const end = rows.entries + rows.ends[r];
-      for (auto* e = rows.entries + rows.begins[r]; e < end; ++e) {
-        fn(e->index, Entry<Sum>{row, e->value});
-      }
-    }
-  });
-}
 
 template <typename Sum>
 void MultiplyIn(const Machine& machine, const ProductJob& job) {
@@ -170,13 +104,6 @@ void Spread(const Machine& machine, const ProductJob& job, int64_t entries,
   ParallelFor(machine.threads, size, (pieces + 1) * sizeof(Sum), add_up);
 }
 
-// The entries of each row of the gradient, in the order of the encoding's rows.
-template <typename Sum>
-struct Sorted {
-  std::unique_ptr<Entry<Sum>[]> entries;
-  std::vector<int64_t> bounds;
-};
-
 // Each piece of the encoding has counters of its own, and the
 // sort is stable, so the number of pieces does not show in the result.
 template <typename Sum>
@@ -213,71 +140,6 @@ Sorted<Sum> CountingSort(const Machine& machine, const ProductJob& job,
     to[cursor++] = e;
   });
   return sorted;
-}
-
-// Cuts the sums into tasks of like size, however skewed the ids: short rows go
-// together, and a long row is cut into partial sums, which are added last.
-template <typename Sum>
-void SumSorted(const Machine& machine, const ProductJob& job,
-               const Sorted<Sum>& sorted) {
-  struct Task {
-    int64_t row;           // The first of the gradient's that it makes.
-    int64_t first, count;  // Short rows, or the partial sums of a long one.
-  };
-  std::vector<Task> short_rows, long_rows;
-  std::vector<int64_t> begins, ends;  // The entries of each partial sum.
-  const std::vector<int64_t>& bounds = sorted.bounds;
-  for (int64_t row = 0; row < job.matrix_rows;) {
-    const int64_t first = row++;
-    if (bounds[row] - bounds[first] > kTaskEntries) {
-      long_rows.push_back({first, static_cast<int64_t>(begins.size()),
-                           CeilDiv(bounds[row] - bounds[first], kTaskEntries)});
-      for (int64_t at = bounds[first]; at < bounds[row]; at += kTaskEntries) {
-        begins.push_back(at);
-        ends.push_back(std::min(at + kTaskEntries, bounds[row]));
-      }
-      continue;
-    }
-    // Writing a row counts as one entry.
-    while (row < job.matrix_rows &&
-           bounds[row + 1] - bounds[first] + row - first <= kTaskEntries) {
-      ++row;
-    }
-    short_rows.push_back({first, first, row - first});
-  }
-
-  const int64_t partials = begins.size(), tasks = partials + short_rows.size();
-  const std::unique_ptr<Sum[]> sums(new Sum[partials * job.units]);
-  const auto sum = [&](int64_t first, int64_t last) {
-    for (int64_t t = first; t < last; ++t) {
-      if (t < partials) {
-        const Rows<Sum> rows = {sorted.entries.get(), &begins[t], &ends[t], 1};
-        SumRows<Sum>(machine.target, {rows, job.units, job.in, job.type,
-                                      &sums[t * job.units], kTypeOf<Sum>});
-      } else {
-        const Task& task = short_rows[t - partials];
-        const Rows<Sum> rows = {sorted.entries.get(), &bounds[task.first],
-                                &bounds[task.first + 1], task.count};
-        SumRows<Sum>(machine.target, {rows, job.units, job.in, job.type,
-                                      OutRow(job, task.row), job.type});
-      }
-    }
-  };
-  const int64_t cost =
-      (bounds.back() + bounds.size()) * (kBytesPerEntry + RowBytes(job)) / 2;
-  ParallelFor(machine.threads, tasks, cost / (tasks + 1), sum);
-
-  std::vector<Entry<Sum>> ones;
-  for (uint32_t i = 0; i < partials; ++i) ones.push_back({i, 1});
-  for (const Task& task : long_rows) {
-    const int64_t end = task.first + task.count;
-    SumRows<Sum>(machine.target, {{ones.data(), &task.first, &end, 1},
-                                  job.units,
-                                  sums.get(),
-                                  kTypeOf<Sum>,
-                                  OutRow(job, task.row),
-                                  job.type});
-  }
 }
 
 template <typename Sum>

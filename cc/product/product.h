@@ -44,6 +44,19 @@ void Multiply(const Machine& machine, const ProductJob& job);
 // matrix are summed.
 void Differentiate(const Machine& machine, const ProductJob& job);
 
+struct ListedRows {
+  int64_t* rows;
+  void* sums;
+};
+
+// The same gradient as a list of rows, in ascending order, and their sums. All
+// others are zero. The time does not grow with the matrix's rows.
+//
+// `allocate` is given their number, and gives null sums to stop. The job's
+// `out` is not used.
+void DifferentiateRows(const Machine& machine, const ProductJob& job,
+                       const std::function<ListedRows(int64_t)>& allocate);
+
 }  // namespace tf_onehot::cpu
 
 #endif  // TF_ONEHOT_CC_PRODUCT_PRODUCT_H_

@@ -1,5 +1,5 @@
 // The fused ops. Each takes an encoding as `steps` and `inputs`, which steps.h
-// explains. Saved markers name the two products and their attrs.
+// explains. Saved markers name the products and their attrs.
 #include "cc/product/product.h"
 
 #include <new>
@@ -41,10 +41,10 @@ class FusedOp : public Kernel {
 
   // Allocates the output, unless a first try did.
   static absl::Status Allocate(OpKernelContext* context, const Dims& dims,
-                               Tensor** output) {
-    *output = context->mutable_output(0);
+                               Tensor** output, int index = 0) {
+    *output = context->mutable_output(index);
     return *output ? absl::OkStatus()
-                   : AllocateOutput(context, false, dims, output);
+                   : AllocateOutput(context, false, dims, output, index);
   }
 
  private:
@@ -209,6 +209,73 @@ upstream: Of shape `[..., rows, units]`. The other arguments are `Product`'s.
 sum: Whether the batches are added up, into one matrix.
 )doc");
 
+REGISTER_OP("TfOnehot>RowGradient")
+    .Input("upstream: T")
+    .Input("inputs: TI")
+    .Attr("steps: list(string)")
+    .Attr("TI: list({" TF_ONEHOT_REALS "})")
+    .Attr("T: {float, double}")
+    .Output("rows: int64")
+    .Output("sums: T")
+    .SetShapeFn([](tf::shape_inference::InferenceContext* context) {
+      const auto count = context->UnknownDim();
+      tf::shape_inference::ShapeHandle upstream;
+      TF_RETURN_IF_ERROR(
+          context->WithRankAtLeast(context->input(0), 2, &upstream));
+      context->set_output(0, context->Vector(count));
+      context->set_output(1,
+                          context->Matrix(count, context->Dim(upstream, -1)));
+      return absl::OkStatus();
+    })
+    .Doc(R"doc(
+`ProductGradient` for one matrix, as a list of its rows. All others are zero.
+
+upstream: Of the encoding's shape, but for the last axis.
+rows: Ascending. Which rows of zeros are among them is not specified, and the
+  stock form fills the list up with -1.
+)doc");
+
+class RowGradientOp : public FusedOp {
+ public:
+  explicit RowGradientOp(OpKernelConstruction* context)
+      : FusedOp(context, false) {}
+
+ private:
+  absl::Status Use(OpKernelContext* context, const Encoded& made) override {
+    const Tensor& upstream = context->input(0);
+    const Dims shape = DimsOf(upstream);
+    const int64_t rows = made.encoding.rows;
+    if (shape.size() < 2 || shape.size() != made.dims.size() ||
+        !std::equal(shape.begin(), shape.end() - 1, made.dims.begin()) ||
+        rows > cpu::ProductJob::kMostRows) {
+      return Invalid("`upstream` must have the rows of the encoding, [",
+                     absl::StrJoin(made.dims, ","),
+                     "], and under 2^32, got shape ",
+                     upstream.shape().DebugString());
+    }
+    absl::Status status;
+    const auto allocate = [&](int64_t count) -> cpu::ListedRows {
+      Tensor *listed, *sums;
+      status = Allocate(context, {count}, &listed, 0);
+      if (status.ok())
+        status = Allocate(context, {count, shape.back()}, &sums, 1);
+      if (!status.ok()) return {};
+      return {listed->flat<int64_t>().data(), sums->data()};
+    };
+    if (upstream.NumElements() == 0 || made.encoding.width == 0) {
+      allocate(0);
+      return status;
+    }
+    const auto batch = [](int64_t) { return cpu::Batch{}; };
+    cpu::DifferentiateRows(
+        MachineOf(context),
+        {made.encoding, 1, rows, batch, made.encoding.width, shape.back(),
+         ToType(upstream.dtype()), upstream.data(), nullptr},
+        allocate);
+    return status;
+  }
+};
+
 REGISTER_OP("TfOnehot>EncodedShape")
     .TF_ONEHOT_ENCODING.Output("output: out_type")
     .Attr("out_type: {int32, int64}")
@@ -253,6 +320,8 @@ REGISTER_KERNEL_BUILDER(Name("TfOnehot>Product").Device(tf::DEVICE_CPU),
                         ProductOp<false>);
 REGISTER_KERNEL_BUILDER(Name("TfOnehot>ProductGradient").Device(tf::DEVICE_CPU),
                         ProductOp<true>);
+REGISTER_KERNEL_BUILDER(Name("TfOnehot>RowGradient").Device(tf::DEVICE_CPU),
+                        RowGradientOp);
 REGISTER_KERNEL_BUILDER(Name("TfOnehot>EncodedShape").Device(tf::DEVICE_CPU),
                         EncodedShapeOp);
 

@@ -16,8 +16,12 @@ from tf_onehot import (
     one_hot,
     one_hot_chars,
     one_hot_columns,
+    optimizers,
     to_indices,
 )
+from tf_onehot._product.parts import Part
+from tf_onehot._product.rows import row_gradient
+from tf_onehot._update.update import new_rows, without_filling
 
 pytestmark = pytest.mark.gpu
 
@@ -79,6 +83,14 @@ def counted(make, *args, **options):
     return [lambda *batch: metric._figure(metric._sums_of(*batch)), CHANCES, WEIGHTS]
 
 
+def stepped(rule, ids, upstream):
+    """An optimizer's stock form, less the variables, which `place` cannot hold."""
+    rows, sums = row_gradient([Part("columns", ids, (1600, 1600))], upstream)
+    rows, sums = without_filling(tf.IndexedSlices(sums, rows))
+    matrices, count = {"adam": (3, 4), "adagrad": (2, 2), "ftrl": (3, 5)}[rule]
+    return rows, new_rows(rule, sums, [tf.constant(0.5)] * count, [sums + 1] * matrices)
+
+
 VOID = {"ignore_class": 1}
 SMOOTH = {"label_smoothing": 0.1, "class_weight": {2: 3}, **VOID}
 # Each is named after what it calls, takes the ids, and then any other arrays.
@@ -110,6 +122,9 @@ ON_IDS = {
     "multi_hot, fused with dropout": fused(
         lambda x: tf.nn.experimental.stateless_dropout(multi_hot(x, 3200), 0.5, [1, 2])
     ),
+    "LazyAdam": [lambda x, w: stepped("adam", x, w), WEIGHTS],
+    "LazyAdagrad": [lambda x, w: stepped("adagrad", x, w), WEIGHTS],
+    "LazyFtrl": [lambda x, w: stepped("ftrl", x, w), WEIGHTS],
     "SparseCategoricalCrossentropy": [
         with_gradient(losses.SparseCategoricalCrossentropy(True, **SMOOTH)),
         CHANCES,
@@ -143,6 +158,7 @@ def large(placement):
 
 def test_every_public_name_is_here():
     public = {*tf_onehot.__all__, *layers.__all__, *losses.__all__, *metrics.__all__}
+    public |= set(optimizers.__all__)
     no_ops = {
         "accelerate",
         "explain",
@@ -151,6 +167,7 @@ def test_every_public_name_is_here():
         "layers",
         "losses",
         "metrics",
+        "optimizers",
         "raw_ops",
     }
     assert {name.partition(",")[0] for name in ON_IDS | ON_STRINGS} == public - no_ops

@@ -31,6 +31,9 @@ $(NATIVE)/product_test.%: tests/native/product_test.cc $(wildcard cc/product/*.c
 $(NATIVE)/loss_test.%: tests/native/loss_test.cc tests/native/metric_checks.cc $(wildcard cc/loss/*.cc) $(CPU_BASE) $(NATIVE)/cases.o
 	$(BUILD_NATIVE)
 
+$(NATIVE)/update_test.%: tests/native/update_test.cc $(wildcard cc/update/*.cc) $(CPU_BASE) $(NATIVE)/cases.o
+	$(BUILD_NATIVE)
+
 $(NATIVE)/cuda_host_test.%: tests/native/cuda_host_test.cc $(NATIVE)/cases.o
 	$(BUILD_NATIVE)
 
@@ -40,7 +43,7 @@ $(NATIVE)/buffer_cache_test.%: tests/native/buffer_cache_test.cc cc/base/buffer_
 # Debian and Ubuntu have these in g++-aarch64-linux-gnu and qemu-user.
 AARCH64_CXX ?= aarch64-linux-gnu-g++
 QEMU ?= qemu-aarch64
-EMULATED := $(patsubst %,build/aarch64/%_test.plain,cpu sparse product loss)
+EMULATED := $(patsubst %,build/aarch64/%_test.plain,cpu sparse product loss update)
 
 .PHONY: test-aarch64
 test-aarch64:

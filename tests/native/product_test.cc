@@ -90,6 +90,29 @@ std::vector<char> Run(cpu::ProductJob job, bool gradient, int count,
   return out;
 }
 
+// The gradient by `DifferentiateRows`, made dense again.
+std::vector<char> RunByRows(cpu::ProductJob job, int count,
+                            const std::vector<char>& in) {
+  const int64_t bytes = job.units * SizeOf(job.type);
+  std::vector<char> sums, out(job.matrix_rows * bytes);
+  std::vector<int64_t> rows;
+  std::vector<std::thread> threads;
+  job.in = in.data();
+  cpu::DifferentiateRows(
+      {{count, [&](auto task) { threads.emplace_back(task); }}}, job,
+      [&](int64_t listed) {
+        rows.resize(listed);
+        sums.resize(listed * bytes, 0x7f);
+        return cpu::ListedRows{rows.data(), sums.data()};
+      });
+  for (std::thread& thread : threads) thread.join();
+  for (size_t i = 0; i < rows.size(); ++i) {
+    REQUIRE(i == 0 || rows[i - 1] < rows[i], "rows ascend");
+    memcpy(&out.at(rows[i] * bytes), &sums[i * bytes], bytes);
+  }
+  return out;
+}
+
 void Check(const Sample& sample, int64_t units, bool gradient,
            const std::string& name) {
   const int64_t width = sample.encoding.width, rows = sample.encoding.rows;
@@ -122,6 +145,7 @@ void Check(const Sample& sample, int64_t units, bool gradient,
   for (const cpu::Target target : Targets()) {
     REQUIRE(Run(job, gradient, 3, exact, out_rows, target) == wanted, name);
   }
+  REQUIRE(!gradient || RunByRows(job, 3, exact) == wanted, name);
   // With these, another order would show.
   for (double& x : in) x = std::sin(random() % 1000);
   const std::vector<char> inexact = Pack(in, type);
@@ -209,6 +233,35 @@ void CheckSkewedIds(uint32_t depth, int steps_on_every_thread) {
   }
 }
 
+// More rows than entries, which take one, two and three digits to sort.
+void CheckListedRows(uint32_t depth, int64_t rows) {
+  const int64_t units = depth > 1 << 22 ? 1 : 3;
+  std::vector<int32_t> ids(rows);
+  Cells in(rows * units), expected(depth * units);
+  for (int64_t r = 0; r < rows; ++r) {
+    ids[r] = r % 2 ? depth - 1 : random() % (depth + 9);
+    for (int64_t u = 0; u < units; ++u) {
+      in[r * units + u] = Pick({-1, 0, 1});
+      if (ids[r] < int64_t{depth})
+        expected[ids[r] * units + u] += in[r * units + u];
+    }
+  }
+  const Part part = {
+      Part::kIds, {ids.data(), Type::kInt32, -1}, rows, {{0, depth}}};
+  const cpu::Encoding encoding = {rows, depth, {part}};
+  const auto batch = [](int64_t) { return cpu::Batch{}; };
+  const cpu::ProductJob job = {
+      encoding, 1, rows, batch, depth, units, Type::kFloat, nullptr, nullptr};
+  REQUIRE(RunByRows(job, 3, Pack(in, job.type)) == Pack(expected, job.type),
+          "listed rows");
+  for (double& x : in) x = std::sin(random() % 1000);
+  const std::vector<char> inexact = Pack(in, job.type),
+                          alone = RunByRows(job, 1, inexact);
+  for (const int count : {2, 8}) {
+    REQUIRE(RunByRows(job, count, inexact) == alone, "the same listed bits");
+  }
+}
+
 }  // namespace
 }  // namespace tf_onehot::test
 
@@ -219,5 +272,8 @@ int main(int argc, char** argv) {
   CheckEveryHalfIsReadExactly();
   CheckSkewedIds(3, 1);      // Spreads.
   CheckSkewedIds(20000, 3);  // Counts, sorts and sums.
+  CheckListedRows(4000, 3000);
+  CheckListedRows(1 << 20, 300000);
+  CheckListedRows((1 << 24) + 5, 70000);
   printf("product: %d cases match the reference\n", cases);
 }

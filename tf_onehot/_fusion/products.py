@@ -31,6 +31,10 @@ class Product(NamedTuple):
     def other(self) -> tf.Tensor:
         return self.matmul.inputs[1]
 
+    @property
+    def matrix_shape(self) -> tf.TensorShape:
+        return tf.TensorShape([self.encoding.width, self.other.shape[-1]])
+
 
 def obstacle(matmul: tf.Operation, encoding: Description) -> str | None:
     """What keeps this product, whose first input is the encoding, from being rewritten."""

@@ -7,13 +7,14 @@ dead unless something else reads it.
 """
 
 import contextlib
-import functools
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import tensorflow as tf
 
 from .._product.parts import Part
 from .._product.product import product, transposed_product
+from .._product.rows import row_gradient
 from .._product.sums import sum_type
 from .._runtime import switches
 from .._runtime.constants import constant
@@ -25,6 +26,7 @@ from .dropout import may_be_drawn_again
 from .encoders import STOCK, describe_any, describe_ours, is_encoder
 from .facts import has_custom_gradient, live_ops, scalar
 from .products import MATMULS, Product, find_products, transposes
+from .requests import requests_for
 from .reshape import weighted
 
 _HALVES = (tf.float16, tf.bfloat16)
@@ -107,14 +109,18 @@ class _Plan:
         self._move(found.result, result if scale == 1 else result * constant(scale, result.dtype))
 
     def _transposed_product(self, found: Product) -> None:
-        shape = tf.TensorShape([found.encoding.width, found.other.shape[-1]])
-        casts, (parts, faults) = list(_casts_back(found.result, shape)), found.encoding.make()
+        casts = list(_casts_back(found.result, found.matrix_shape))
+        parts, faults = found.encoding.make()
         upstream = tf.cast(found.other, tf.float32) if casts else found.other
         parts, scale = _unscaled(parts, upstream.dtype)
         upstream = upstream if scale == 1 else upstream * constant(scale, upstream.dtype)
         result = transposed_product(parts, upstream, faults)
         for old in (found.result, *casts):
             self._move(old, result)
+            for request in requests_for(old):
+                rows = row_gradient(parts, upstream, faults)
+                for pair in zip(request.outputs, rows, strict=True):
+                    self._move(*pair)
 
     def _answer_shapes(self) -> None:
         for op in self._ops:
@@ -187,24 +193,32 @@ def _unfusable(graph: tf.Graph, plan: _Plan) -> set[tf.Operation]:
     return masks & live_ops(graph, plan.moves) if masks and not may_be_drawn_again(graph) else masks
 
 
-def rewrite(graph: tf.Graph) -> None:
-    """Fuses the encodings of a function's body into their products."""
+def _describer(*arguments: Any) -> Describer:
+    return Describer(describe_any if switches.current.fuse_plain else describe_ours, *arguments)
+
+
+def worth_fusing(graph: tf.Graph) -> Iterator[Product]:
+    """The products that `rewrite` is going to fuse, unless a dropout's own mask is read."""
     stock_too = switches.current.fuse_plain
     if not switches.current.fuse or not (stock_too or has_markers(graph)):
         return
     ops = graph.get_operations()
-    if not has_markers(graph) and not any(op.type in STOCK for op in ops):
-        return
-    describer = functools.partial(Describer, describe_any if stock_too else describe_ours)
-    if not any(gains(each.encoding) for each in find_products(ops, describer())):
+    if has_markers(graph) or any(op.type in STOCK for op in ops):
+        yield from (each for each in find_products(ops, _describer()) if gains(each.encoding))
+
+
+def rewrite(graph: tf.Graph) -> None:
+    """Fuses the encodings of a function's body into their products."""
+    if not any(worth_fusing(graph)):
         return
 
+    ops = graph.get_operations()
     live, unfusable = live_ops(graph), set()
     with graph.as_default(), stop_recording():
-        plan = _Plan(graph, live, describer())
+        plan = _Plan(graph, live, _describer())
         while more := _unfusable(graph, plan):
             unfusable |= more
-            plan = _Plan(graph, live, describer(unfusable))
+            plan = _Plan(graph, live, _describer(unfusable))
         if any(map(has_custom_gradient, ops)):  # It may hold on to an encoding, to read it later.
             plan.moves |= {op.outputs[0].ref(): x.whole() for op, x in plan.dropouts.items()}
     move_readers(graph, plan.moves)

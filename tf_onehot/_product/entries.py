@@ -67,7 +67,7 @@ def every_id(part: Part, start: int = 0) -> Entries:
     return Entries(cells, weights, rows)
 
 
-def _is_first(ordered: tf.Tensor) -> tf.Tensor:
+def is_first(ordered: tf.Tensor) -> tf.Tensor:
     """Whether each differs from the one before it along the last axis. None may be -2."""
     first = tf.fill(join(tf.shape(ordered)[:-1], constant([1], tf.int32)), constant(-2, tf.int64))
     return tf.not_equal(ordered, tf.concat([first, ordered], last_axis(ordered))[..., :-1])
@@ -79,7 +79,7 @@ def _without_repeats(entries: Entries, width: int) -> Entries:
         keys = with_spare(only(is_lit(cells), rows * constant(width, tf.int64) + cells), -1)
         keys, order = tf.math.top_k(keys, tf.size(keys))
         cells, rows = take(with_spare(cells, -1), order), take(with_spare(rows, 0), order)
-        return Entries(only(_is_first(keys), cells), None, rows)
+        return Entries(only(is_first(keys), cells), None, rows)
     if (size := cells.shape[-1]) is not None and size <= _MOST_COMPARED:
         if size <= 1:
             return entries
@@ -88,7 +88,7 @@ def _without_repeats(entries: Entries, width: int) -> Entries:
         return Entries(only(~tf.reduce_any(is_repeat, last_axis(is_repeat)), cells))
     cells = cells if size else with_spare(cells, -1)
     cells = tf.math.top_k(cells, size or tf.shape(cells)[-1]).values
-    return Entries(only(_is_first(cells), cells))
+    return Entries(only(is_first(cells), cells))
 
 
 def entries_of(part: Part, start: int = 0) -> Entries:
@@ -114,8 +114,8 @@ def totals(entries: Entries, width: int, dtype: tf.DType) -> tf.Tensor:
     rows = row_numbers(cells) if rows is None else rows
     keys = with_spare(flatten(rows * (width + 1) + cells + 1), 0)
     order, count = ascending(keys), tf.size(keys)
-    is_first = _is_first(take(keys, order))
-    groups = tf.cumsum(tf.cast(is_first, tf.int64)) - 1
+    firsts = is_first(take(keys, order))
+    groups = tf.cumsum(tf.cast(firsts, tf.int64)) - 1
     sums = tf.math.unsorted_segment_sum(take(with_spare(flatten(weights), 0), order), groups, count)
-    placed = take(tf.where(is_first, take(sums, groups), constant(0, dtype)), ascending(order))
+    placed = take(tf.where(firsts, take(sums, groups), constant(0, dtype)), ascending(order))
     return tf.reshape(placed[:-1], tf.shape(cells))

@@ -110,7 +110,7 @@ def _terms(rows: tf.Tensor, entries: Entries) -> tf.Tensor:
     return tf.where(lit, rows, constant(0, rows.dtype))
 
 
-def _grouped(parts: Sequence[Part]) -> list[Entries]:
+def grouped(parts: Sequence[Part]) -> list[Entries]:
     """The entries of all ids. Those that are alike are joined, so that they share their ops."""
     alike: dict[object, list[Entries]] = {}
     for part, start in zip(parts, starts_of(parts), strict=False):
@@ -174,7 +174,7 @@ def multiply(parts: Sequence[Part], matrix: tf.Tensor) -> tf.Tensor:
     ragged = iter([part for part in parts if part.splits is not None])
     sums = [
         _sum_of_rows(matrix, x, tf.shape(x.cells)[:-1] if x.rows is None else lead_of(next(ragged)))
-        for x in _grouped(parts)
+        for x in grouped(parts)
     ]
     dtype = sum_type(matrix.dtype)
     sums += [times(tf.cast(x, dtype), matrix[rows]) for x, rows in _numeric(parts)]
@@ -190,8 +190,22 @@ def _spread_rows(upstream: tf.Tensor, entries: Entries) -> tuple[tf.Tensor, tf.T
     return flatten(tf.where(is_lit(cells), cells, constant(0, tf.int64))), terms
 
 
-def multiply_transposed(parts: Sequence[Part], upstream: tf.Tensor) -> tf.Tensor:
-    """The encoding's transpose times `upstream`, summed over all rows, as the type of sums."""
+def spread(
+    parts: Sequence[Part],
+    upstream: tf.Tensor,
+    groups: Sequence[Entries],
+    places: Sequence[tf.Tensor],
+    count: tf.Tensor,
+) -> tf.Tensor:
+    """Adds the rows of `upstream` into `count` sums, as the type of sums.
+
+    Args:
+        parts: The encoding, whose rows `upstream` has.
+        upstream: Of any float type.
+        groups: Its entries, whose cells name the sums.
+        places: For each numeric part, the sums of its features.
+        count: An int64, at most the encoding's width.
+    """
     upstream, width = tf.cast(upstream, sum_type(upstream.dtype)), starts_of(parts)[-1]
     # Fails for other numbers of rows, which might otherwise broadcast.
     upstream = tf.reshape(upstream, join(lead := lead_of(parts[0]), tf.shape(upstream)[-1:]))
@@ -199,25 +213,34 @@ def multiply_transposed(parts: Sequence[Part], upstream: tf.Tensor) -> tf.Tensor
     def sums(*lists: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
         # Unlike a scatter, this converts, and a GPU can do it in a fixed order.
         cells, terms = (x[0] if len(x) == 1 else join(*x) for x in zip(*lists, strict=True))
-        return tf.math.unsorted_segment_sum(terms, cells, constant(width, tf.int64))
+        return tf.math.unsorted_segment_sum(terms, cells, count)
 
     def add(total: tf.Tensor, piece: Entries) -> tf.Tensor:
         return total + sums(_spread_rows(upstream, piece))
 
-    groups = _grouped(parts)
     lists = [_spread_rows(upstream, entries) for entries in groups if _is_short(entries)]
-    for x, rows in _numeric(parts):
+    for (x, _), rows in zip(_numeric(parts), places, strict=True):
         terms = tf.matmul(
             as_matrix(tf.cast(x, upstream.dtype)), as_matrix(upstream), transpose_a=True
         )
-        lists.append((tf.range(rows.start, rows.stop, dtype=tf.int64), terms))
-    shape = tf.stack([width, tf.shape(upstream)[-1]])
+        lists.append((rows, terms))
+    shape = tf.stack([tf.cast(count, tf.int32), tf.shape(upstream)[-1]])
     total = sums(*lists) if lists else tf.fill(shape, constant(0, upstream.dtype))
     for entries in groups:
         if not _is_short(entries):
             # Each piece costs a pass over the result, so it may as well be as large.
             total = _in_pieces(entries, tf.reduce_prod(lead), add, total, least=width)
     return total
+
+
+def numeric_cells(parts: Sequence[Part]) -> list[tf.Tensor]:
+    return [tf.range(rows.start, rows.stop, dtype=tf.int64) for _, rows in _numeric(parts)]
+
+
+def multiply_transposed(parts: Sequence[Part], upstream: tf.Tensor) -> tf.Tensor:
+    """The encoding's transpose times `upstream`, summed over all rows, as the type of sums."""
+    width = constant(starts_of(parts)[-1], tf.int64)
+    return spread(parts, upstream, grouped(parts), numeric_cells(parts), width)
 
 
 def dots(matrix: tf.Tensor, upstream: tf.Tensor, entries: Entries) -> tf.Tensor:

@@ -1,4 +1,4 @@
-"""Every private TensorFlow API that this package uses, and one of Keras's."""
+"""Every private TensorFlow API that this package uses, and some of Keras's."""
 
 import functools
 import importlib
@@ -169,6 +169,16 @@ def skip_autograph(function: _Function) -> _Function:
 def set_direction(metric: Any, higher_is_better: bool) -> None:
     """Tells `EarlyStopping` and the like, when their `mode` is "auto"."""
     metric._direction = "up" if higher_is_better else "down"
+
+
+def slots_of(optimizer: Any, variable: tf.Variable, names: Sequence[str]) -> list[tf.Variable]:
+    """A variable's own of each of those lists, which Keras's optimizers keep."""
+    place = optimizer._get_variable_index(variable)
+    return [getattr(optimizer, f"_{name}")[place].value for name in names]
+
+
+def variables_built_for(optimizer: Any) -> list[Any]:
+    return optimizer._trainable_variables
 
 
 def with_partitions(

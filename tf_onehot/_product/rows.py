@@ -1,0 +1,68 @@
+"""The product's gradient as a list of the matrix's rows, at a cost that ignores the others."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from .._runtime.constants import constant
+from .._runtime.dispatch import Op
+from .._runtime.nans import with_nans
+from .._runtime.signature import Signature
+from .._stock.classes import ascending, below, flatten, join, take
+from .entries import is_first, is_lit, only
+from .parts import Part, as_steps, from_steps, starts_of
+from .sums import grouped, numeric_cells, spread, sum_type
+
+
+def _numbered(cells: tf.Tensor, width: int) -> tuple[tf.Tensor, tf.Tensor]:
+    """The distinct cells in order, filled up with -1, and the place of each cell among them.
+
+    Sorting keeps every shape static, as XLA needs, and is quicker than `tf.unique` besides.
+    """
+    past, one = constant(width, tf.int64), constant(1, tf.int64)
+    keys = join(tf.where(is_lit(cells), cells, past), constant([width], tf.int64))
+    order, count = ascending(keys), tf.size(keys, tf.int64)
+    ordered = take(keys, order)
+    firsts = is_first(ordered) & below(ordered, past)
+    numbers = tf.cumsum(tf.cast(firsts, tf.int64)) - one
+    room = tf.minimum(count, tf.maximum(past, one))
+    rows = tf.math.unsorted_segment_sum(ordered + one, only(firsts, numbers), room) - one
+    return rows, only(is_lit(cells), tf.math.unsorted_segment_sum(numbers, order, count)[:-1])
+
+
+def of_unknown_length(rows: tf.Tensor, sums: tf.Tensor, units: int | None) -> list[tf.Tensor]:
+    """Our kernel lists fewer than what it stands in for, so nothing may rely on their number."""
+    forget = tf.compat.v1.placeholder_with_default
+    return [forget(rows, [None]), forget(sums, [None, units])]
+
+
+def _stock(
+    upstream: tf.Tensor, inputs: Sequence[tf.Tensor], steps: Sequence[str], **_: Any
+) -> list[tf.Tensor]:
+    parts = from_steps(steps, inputs)
+    groups = grouped(parts)
+    lists = [*(each.cells for each in groups), *numeric_cells(parts)]
+    rows, numbers = _numbered(join(*map(flatten, lists)), starts_of(parts)[-1])
+    pieces = tf.split(numbers, tf.stack([tf.size(x) for x in lists]), num=len(lists))
+    places = [tf.reshape(x, tf.shape(like)) for x, like in zip(pieces, lists, strict=True)]
+    for x, like in zip(places, lists, strict=True):
+        x.set_shape(like.shape)
+    groups = [each._replace(cells=x) for each, x in zip(groups, places, strict=False)]
+    sums = spread(parts, upstream, groups, places[len(groups) :], tf.size(rows, tf.int64))
+    return of_unknown_length(rows, sums, upstream.shape[-1])
+
+
+_ROW_GRADIENT = Op(
+    Signature("TfOnehot>RowGradient", "upstream: T, inputs: *TI", "steps: list(string)", 2), _stock
+)
+
+
+def row_gradient(
+    parts: Sequence[Part], upstream: tf.Tensor, faults: tf.Tensor | None = None
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """Rows of `transposed_product`, ascending and then -1, and their values. Others are zero."""
+    steps, inputs = as_steps(parts)
+    upstream = tf.stop_gradient(tf.cast(upstream, sum_type(upstream.dtype)))
+    rows, sums = _ROW_GRADIENT((upstream, inputs), steps=steps)
+    return rows, with_nans(sums, None if faults is None else tf.reduce_any(faults))

@@ -1,0 +1,91 @@
+"""One step on the rows whose gradient is not all zero.
+
+Nothing prunes an op that writes a variable, so the stock form cannot be left to die as others do.
+The op says instead whether it took the step, and the stock ops are in a branch for when it did not.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from .._product.entries import is_lit
+from .._runtime import library
+from .._runtime.constants import constant
+from .._runtime.dispatch import Op
+from .._runtime.signature import Signature
+from .._runtime.tf_private import is_compiling
+from .._stock.classes import take
+from .rules import RULES, Tensors
+
+_UPDATE_ROWS = Op(
+    Signature(
+        "TfOnehot>UpdateRows",
+        "gradient: T, rows: N * int64, numbers: T, variables: M * resource",
+        "rule: string",
+    ),
+    lambda *_, **__: tf.constant(False),
+)
+
+
+def new_rows(rule: str, gradient: tf.Tensor, numbers: Tensors, old: Tensors) -> list[tf.Tensor]:
+    is_touched = tf.reduce_any(tf.not_equal(gradient, 0), 1, keepdims=True)
+    new = RULES[rule](gradient, numbers, old)
+    return [tf.where(is_touched, *pair) for pair in zip(new, old, strict=True)]
+
+
+def _update_all(
+    rule: str, gradient: tf.Tensor, numbers: Tensors, variables: Sequence[tf.Variable]
+) -> None:
+    old = list(map(tf.convert_to_tensor, variables))
+    for variable, new in zip(variables, new_rows(rule, gradient, numbers, old), strict=True):
+        variable.assign(new)
+
+
+def without_filling(gradient: tf.IndexedSlices) -> tuple[tf.Tensor, tf.Tensor]:
+    """The rows and sums, with the first repeated in place of each -1, which a scatter refuses.
+
+    If there is nothing but filling, row 0 gets a gradient of zeros.
+    """
+    is_row, zero = is_lit(gradient.indices), constant(0, tf.int64)
+    places = tf.where(is_row, tf.range(tf.size(is_row, tf.int64)), zero)
+    return tf.maximum(take(gradient.indices, places), zero), take(gradient.values, places)
+
+
+def _update_listed(
+    rule: str, gradient: tf.IndexedSlices, numbers: Tensors, variables: Sequence[tf.Variable]
+) -> None:
+    rows, sums = without_filling(gradient)
+    old = [
+        tf.raw_ops.ResourceGather(resource=x.handle, indices=rows, dtype=x.dtype) for x in variables
+    ]
+    for variable, new in zip(variables, new_rows(rule, sums, numbers, old), strict=True):
+        variable.scatter_update(tf.IndexedSlices(new, rows))
+
+
+def update_rows(
+    rule: str, gradient: Any, numbers: Tensors, variables: Sequence[tf.Variable]
+) -> None:
+    """Takes a dense gradient or `row_gradient`'s slices, of the type of the `variables`."""
+    is_listed, matrix = isinstance(gradient, tf.IndexedSlices), variables[0]
+
+    def stock() -> None:
+        (_update_listed if is_listed else _update_all)(rule, gradient, numbers, variables)
+
+    if is_compiling():
+        return stock()
+    # On a GPU, the host would have to wait for the branch's condition.
+    is_on_cpu = tf.DeviceSpec.from_string(matrix.device).device_type in (None, "CPU")
+    if suits_kernel := is_on_cpu and matrix.dtype in (tf.float32, tf.float64):
+        values, rows = (gradient.values, [gradient.indices]) if is_listed else (gradient, [])
+        handles = [variable.handle for variable in variables]
+        with tf.device(matrix.device):
+            done = _UPDATE_ROWS((values, rows, tf.stack(numbers), handles), rule=rule)
+        tf.cond(done, lambda: None, stock)
+    else:
+        stock()
+    # After a scatter, each read of a variable copies all of it. XLA refuses the op that ends
+    # that, and may yet be given this graph, so it is only where the stock form is going to run.
+    if is_listed and not (suits_kernel and library.ops):
+        for variable in variables:
+            tf.raw_ops.DisableCopyOnRead(resource=variable.handle)
