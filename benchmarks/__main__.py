@@ -17,6 +17,8 @@ SECTIONS = [
     "jobs",
     "fusion",
     "fusion_export",
+    "optimizers",
+    "convergence",
     "losses",
     "metrics",
     "language_model",

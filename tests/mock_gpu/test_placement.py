@@ -86,9 +86,10 @@ def counted(make, *args, **options):
 def stepped(rule, ids, upstream):
     """An optimizer's stock form, less the variables, which `place` cannot hold."""
     rows, sums = row_gradient([Part("columns", ids, (1600, 1600))], upstream)
-    rows, sums = without_filling(tf.IndexedSlices(sums, rows))
     matrices, count = {"adam": (3, 4), "adagrad": (2, 2), "ftrl": (3, 5)}[rule]
-    return rows, new_rows(rule, sums, [tf.constant(0.5)] * count, [sums + 1] * matrices)
+    return without_filling(rows), new_rows(
+        rule, sums, [tf.constant(0.5)] * count, [sums + 1] * matrices
+    )
 
 
 VOID = {"ignore_class": 1}

@@ -12,7 +12,7 @@ from tests.support import HAS_LIBRARY, assert_same, counting, run_python
 from tf_onehot import layers
 from tf_onehot.optimizers import LazyAdam
 
-HEIGHT, UNITS, STEPS = 2**16, 4, 4
+HEIGHT, UNITS, STEPS = 2**16, 16, 4
 IDS = (np.random.default_rng(0).integers(12, size=(STEPS * 8, 2)) ** 4).astype(np.int32)
 LABELS = np.float32(IDS[:, :1] % 2)
 BATCHES = tf.data.Dataset.from_tensor_slices((IDS, LABELS)).batch(8)

@@ -22,7 +22,7 @@ from tf_onehot._runtime import library
 from tf_onehot._update.gradients import Rows, by_rows
 from tf_onehot.optimizers import LazyAdagrad, LazyAdam, LazyFtrl
 
-HEIGHT = 6000
+HEIGHT, WIDE = 6000, 177  # With fewer units, the matrix is scanned.
 MODES = ["eager", "graph", "dynamic", "xla", "stock"]
 
 
@@ -122,9 +122,9 @@ def test_every_way_to_read_a_matrix(read, mode):
 def test_random_steps(kind, mode, data):
     rng = np.random.default_rng(data.draw(st.integers(0, 2**32)) + list(KINDS).index(kind))
     read, size = rng.choice(list(READS)), rng.choice([1, 4, 40])
-    dtype, units = [tf.float32, tf.float64][rng.integers(2)], rng.choice([1, 7, 16, 50])
+    dtype, units = [tf.float32, tf.float64][rng.integers(2)], rng.choice([1, 7, 16, WIDE])
     ran = check(kind, read, mode, batches(rng, [size] * 3), int(units), dtype)
-    assert units == 50 or "RowGradient" not in ran  # The others are small, and scanned.
+    assert units == WIDE or "RowGradient" not in ran  # The others are small, and scanned.
 
 
 @pytest.mark.parametrize("mode", ["eager", "xla", "stock"])
@@ -156,14 +156,14 @@ def test_options_act_as_in_keras_on_the_summed_gradient(read, mode, options):
 
 
 def test_a_half_variable_takes_the_stock_form():
-    variables = [tf.Variable(whole_numbers(HEIGHT, 50, dtype=tf.bfloat16)) for _ in range(2)]
-    slices = tf.IndexedSlices(whole_numbers(3, 50, dtype=tf.bfloat16), [4, 9, 4], [HEIGHT, 50])
+    variables = [tf.Variable(whole_numbers(HEIGHT, WIDE, dtype=tf.bfloat16)) for _ in range(2)]
+    slices = tf.IndexedSlices(whole_numbers(3, WIDE, dtype=tf.bfloat16), [4, 9, 4], [HEIGHT, WIDE])
     for optimizer, variable in zip(lazy_and_reference("adagrad"), variables, strict=True):
         optimizer.apply([slices], [variable])
     assert_close(variables[:1], variables[1:], 0.01)
 
 
-@pytest.mark.parametrize("height", [4, 2**18])
+@pytest.mark.parametrize("height", [4, 2**20])
 @pytest.mark.parametrize("mode", ["eager", "graph", "xla", "stock"])
 def test_slices_that_cancel_or_name_no_row_touch_nothing_but_nan_does(mode, height):
     w, optimizer = tf.Variable(tf.ones([height, 1])), LazyFtrl(0.1)
@@ -190,7 +190,7 @@ def test_other_ranks_are_not_lazy(shape):
 @pytest.mark.parametrize("is_read", [False, True])
 def test_dropout_has_one_mask_for_the_product_and_the_rows(is_read):
     """If its own is read, the rewriter must leave the dropout, and so the request, alone."""
-    w, optimizer = tf.Variable(tf.ones([HEIGHT, 50])), LazyAdagrad(0.1)
+    w, optimizer = tf.Variable(tf.ones([HEIGHT, WIDE])), LazyAdagrad(0.1)
 
     @tf.function
     def step(ids):
@@ -213,7 +213,7 @@ def test_without_the_rewriter_the_results_are_the_same(switch):
 
 
 def test_the_optimizer_may_be_in_a_branch_of_the_tapes_graph():
-    w, optimizer = tf.Variable(tf.ones([HEIGHT, 50])), LazyAdagrad(0.1)
+    w, optimizer = tf.Variable(tf.ones([HEIGHT, WIDE])), LazyAdagrad(0.1)
     optimizer.build([w])
 
     @tf.function
@@ -230,8 +230,10 @@ def test_the_optimizer_may_be_in_a_branch_of_the_tapes_graph():
 
 
 def test_a_step_that_was_traced_without_xla_compiles_later():
-    w, optimizer = tf.Variable(tf.ones([HEIGHT, 50])), LazyAdagrad(0.1)
-    step = tf.function(lambda ids: optimizer.apply([tf.IndexedSlices(tf.ones([1, 50]), ids)], [w]))
+    w, optimizer = tf.Variable(tf.ones([HEIGHT, WIDE])), LazyAdagrad(0.1)
+    step = tf.function(
+        lambda ids: optimizer.apply([tf.IndexedSlices(tf.ones([1, WIDE]), ids)], [w])
+    )
     with tf.device("CPU"):
         step(tf.constant([2]))
         if HAS_LIBRARY:
@@ -242,14 +244,14 @@ def test_a_step_that_was_traced_without_xla_compiles_later():
 @needs_library
 @pytest.mark.parametrize("mode", ["eager", "graph", "stock"])
 def test_a_read_sees_the_steps_before_it_and_no_others(mode):
-    w, optimizer = tf.Variable(tf.ones([HEIGHT, 50])), LazyAdam(0.25, 0.0, 0.0, 0.0)
+    w, optimizer = tf.Variable(tf.ones([HEIGHT, WIDE])), LazyAdam(0.25, 0.0, 0.0, 0.0)
     optimizer.build([w])
 
     def reads(ids):
         seen = []
         for _ in range(3):
             seen.append(w.read_value())
-            optimizer.apply([tf.IndexedSlices(tf.ones([1, 50]), ids)])
+            optimizer.apply([tf.IndexedSlices(tf.ones([1, WIDE]), ids)])
         return seen
 
     with stepping(mode, reads, ids := tf.constant([7])) as (step, _):

@@ -77,10 +77,13 @@ def test_a_keras_file_keeps_the_configs_that_it_saved(name):
         if each["module"] == "tf_onehot.layers"
     ]
     losses = saved.get("compile_config", {}).get("loss", {})
+    losses = losses if isinstance(losses, dict) else {}
     pairs += [(each["config"], model.loss[key]) for key, each in losses.items()]
     metrics = saved.get("compile_config", {}).get("metrics") or {}
     for each in (each for listed in metrics.values() for each in listed):
         pairs.append((each["config"], keras.saving.deserialize_keras_object(each)))
+    if (optimizer := saved.get("compile_config", {}).get("optimizer")) and "lazy" in name:
+        pairs.append((optimizer["config"], model.optimizer))
     assert pairs
     for config, loaded in pairs:
         again = json.loads(json.dumps(loaded.get_config()))
@@ -108,3 +111,13 @@ def test_a_keras_file_keeps_its_metrics():
     (x,), labels = arrays(facts["inputs"]).values(), {"scores": np.array(facts["labels"])}
     logs = model.evaluate(x, labels, verbose=0, return_dict=True)
     assert logs == pytest.approx(facts["logs"], rel=1e-5)
+
+
+def test_a_keras_file_keeps_its_optimizer():
+    for name in ("lazy_adam", "lazy_adagrad", "lazy_ftrl"):
+        model = keras.saving.load_model(FIXTURES / f"format_3/{name}.keras")
+        facts = STORED[f"format_3/{name}.keras"]
+        (x,) = arrays(facts["inputs"]).values()
+        assert type(model.optimizer).__module__ == "tf_onehot.optimizers"
+        model.train_on_batch(x, {"y": np.ones((len(x), 1))})
+        np.testing.assert_allclose(np.ravel(model.weights[0]), facts["after a step"], rtol=1e-5)

@@ -9,7 +9,7 @@ from .._runtime.constants import constant
 from .._runtime.dispatch import Op
 from .._runtime.nans import with_nans
 from .._runtime.signature import Signature
-from .._stock.classes import ascending, below, flatten, join, take
+from .._stock.classes import below, flatten, join
 from .entries import is_first, is_lit, only
 from .parts import Part, as_steps, from_steps, starts_of
 from .sums import grouped, numeric_cells, spread, sum_type
@@ -22,8 +22,10 @@ def _numbered(cells: tf.Tensor, width: int) -> tuple[tf.Tensor, tf.Tensor]:
     """
     past, one = constant(width, tf.int64), constant(1, tf.int64)
     keys = join(tf.where(is_lit(cells), cells, past), constant([width], tf.int64))
-    order, count = ascending(keys), tf.size(keys, tf.int64)
-    ordered = take(keys, order)
+    # Each key carries its place, since XLA sorts one array in half the time of two.
+    count, shift = tf.size(keys, tf.int64), constant(2**32, tf.int64)
+    packed = -tf.math.top_k(-(keys * shift + tf.range(count)), tf.size(keys)).values
+    order = packed - (ordered := packed // shift) * shift
     firsts = is_first(ordered) & below(ordered, past)
     numbers = tf.cumsum(tf.cast(firsts, tf.int64)) - one
     room = tf.minimum(count, tf.maximum(past, one))

@@ -18,8 +18,9 @@ from .._product.rows import row_gradient
 from .._runtime.marker import faults_of, read_marker
 from .._stock.classes import flatten, join
 
-# A pass over a matrix with fewer cells than this takes less time than grouping a batch's ids.
-FEWEST_CELLS = 2**18
+# A smaller matrix is scanned. For 16,384 ids, scanning and listing drew level at 2¹⁸ to 2²⁰ cells
+# on our kernels, and at 2²² under XLA.
+FEWEST_CELLS = 2**20
 _MOST_NESTING = 32
 
 _Term = Callable[[], tuple[tf.Tensor, tf.Tensor]]

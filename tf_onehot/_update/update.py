@@ -4,6 +4,7 @@ Nothing prunes an op that writes a variable, so the stock form cannot be left to
 The op says instead whether it took the step, and the stock ops are in a branch for when it did not.
 """
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,11 +12,9 @@ import tensorflow as tf
 
 from .._product.entries import is_lit
 from .._runtime import library
-from .._runtime.constants import constant
 from .._runtime.dispatch import Op
 from .._runtime.signature import Signature
 from .._runtime.tf_private import is_compiling
-from .._stock.classes import take
 from .rules import RULES, Tensors
 
 _UPDATE_ROWS = Op(
@@ -28,10 +27,9 @@ _UPDATE_ROWS = Op(
 )
 
 
-def new_rows(rule: str, gradient: tf.Tensor, numbers: Tensors, old: Tensors) -> list[tf.Tensor]:
+def new_rows(rule: str, gradient: tf.Tensor, numbers: Tensors, old: Tensors) -> Tensors:
     is_touched = tf.reduce_any(tf.not_equal(gradient, 0), 1, keepdims=True)
-    new = RULES[rule](gradient, numbers, old)
-    return [tf.where(is_touched, *pair) for pair in zip(new, old, strict=True)]
+    return RULES[rule](gradient, numbers, old, functools.partial(tf.where, is_touched))
 
 
 def _update_all(
@@ -42,20 +40,16 @@ def _update_all(
         variable.assign(new)
 
 
-def without_filling(gradient: tf.IndexedSlices) -> tuple[tf.Tensor, tf.Tensor]:
-    """The rows and sums, with the first repeated in place of each -1, which a scatter refuses.
-
-    If there is nothing but filling, row 0 gets a gradient of zeros.
-    """
-    is_row, zero = is_lit(gradient.indices), constant(0, tf.int64)
-    places = tf.where(is_row, tf.range(tf.size(is_row, tf.int64)), zero)
-    return tf.maximum(take(gradient.indices, places), zero), take(gradient.values, places)
+def without_filling(rows: tf.Tensor) -> tf.Tensor:
+    """A scatter refuses -1, so the first row that is not listed takes those gradients of zero."""
+    is_in_place = tf.equal(rows, tf.range(tf.size(rows, tf.int64)))
+    return tf.where(is_lit(rows), rows, tf.reduce_sum(tf.cast(is_in_place, tf.int64)))
 
 
 def _update_listed(
     rule: str, gradient: tf.IndexedSlices, numbers: Tensors, variables: Sequence[tf.Variable]
 ) -> None:
-    rows, sums = without_filling(gradient)
+    rows, sums = without_filling(gradient.indices), gradient.values
     old = [
         tf.raw_ops.ResourceGather(resource=x.handle, indices=rows, dtype=x.dtype) for x in variables
     ]
