@@ -87,3 +87,10 @@ def test_decode_takes_one_row_or_scores_but_no_other_width():
     assert table.decode([[-3, -1, -2, 0.1, 0.9]]) == {"x": ["b"], "y": [True]}
     with pytest.raises(ValueError, match="the table's 5 features"):
         table.decode(tf.zeros([1, 4]))
+
+
+def test_labels_may_be_named_in_a_list_or_a_dict():
+    data = pd.DataFrame({"x": [1, 2], "y": [3, 4], "z": [0.5, 1.5], 7: [5, 6]})
+    batches = adapted(data, ["x"]).as_dataset(data, {"both": ["y", "z"], "one": 7})
+    ((_, labels),) = batches.as_numpy_iterator()
+    assert labels["both"].tolist() == [[3, 0.5], [4, 1.5]] and labels["one"].tolist() == [5, 6]

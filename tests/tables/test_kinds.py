@@ -356,3 +356,48 @@ def test_a_csv_file_with_nan_for_its_default_teaches_no_zero(tmp_path):
     options = {"column_defaults": [tf.constant([np.nan], tf.float64), ""], "num_epochs": 1}
     table = adapted(tf.data.experimental.make_csv_dataset(str(path), 2, **options))
     assert table.categories == {"doors": [3, 5], "fuel": ["gas"]}
+
+
+@pytest.mark.parametrize(
+    "options", [{"numeric": ["x"], "bins": {"x": 10}}, {"bins": {"x": [98.6]}, "dtype": "float64"}]
+)
+def test_a_value_on_an_edge_keeps_its_bin_when_keras_narrows_it(options):
+    data = pd.DataFrame({"x": np.random.default_rng(0).normal(98.6, 0.7, 500).round(1)})
+    table = adapted(data, **options)
+    model, bins = keras.Model(inputs := table.get_inputs(), table(inputs)), table.depths[0]
+    assert inputs["x"].dtype == "float64"
+    for result in (model.predict(table.as_tensors(data), verbose=0), table(data.astype("f4"))):
+        assert_same(result[:, :bins], table(data)[:, :bins])
+
+
+@pytest.mark.parametrize("policy", ["mixed_bfloat16", "mixed_float16"])
+def test_a_model_in_mixed_precision_moves_no_value_to_another_bin(policy):
+    class Slices(keras.Model):
+        def call(self, x):
+            return table({"x": x["x"][:, None][:, 0]})
+
+    table = adapted(data := {"x": [17.999, 64.9, 64.99]}, bins={"x": [18, 65]}, dtype=policy)
+    model, tensors = keras.Sequential([table]), table.as_tensors(data)
+    model.dtype_policy = policy
+    for result in (model.predict(table.as_dataset(data), verbose=0), model(tensors)):
+        assert np.argmax(np.float32(result), 1).tolist() == [0, 1, 1]
+    with pytest.raises(tf.errors.InvalidArgumentError, match="autocast=False"):
+        Slices(dtype=policy).predict(table.as_dataset(data), verbose=0)
+
+
+def test_a_number_that_overflows_once_scaled_is_an_error():
+    table = adapted({"x": [0, 0]}, numeric=["x"], dtype="mixed_float16")
+    with pytest.raises(tf.errors.InvalidArgumentError, match="within float16, got 100000"):
+        table({"x": [1e5]})
+
+
+@pytest.mark.parametrize("form", [list, np.array, tf.constant])
+def test_a_single_row_may_have_tags(form):
+    table = adapted({"g": [tf.constant(["a"]), tf.constant(["b", "c"])], "c": [1, 2]}, tags=["g"])
+    assert_same(table({"g": form(["a", "c"]), "c": 2}), np.float32([1, 0, 1, 0, 1]))
+    assert_same(table({"g": [], "c": 2}), np.float32([0, 0, 0, 0, 1]))
+
+
+def test_an_id_that_cannot_be_hashed_is_not_lost():
+    with pytest.raises(tf.errors.InvalidArgumentError, match="adapted as text"):
+        adapted({"x": [1]}, hashed={"x": 9})({"x": np.uint64([1, 2**63])})

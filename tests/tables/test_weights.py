@@ -193,3 +193,13 @@ def test_weights_are_refused_under_another_kind_of_column(saved, own, tmp_path):
     build(functional, **saved)[0].save_weights(tmp_path / "m.weights.h5")
     with pytest.raises(ValueError, match="that its weights were saved with"):
         build(functional, **own)[0].load_weights(tmp_path / "m.weights.h5")
+
+
+def test_weights_are_refused_if_unseen_values_would_go_elsewhere(tmp_path):
+    def model(**options):
+        (table := OneHotTable(min_frequency=2, **options)).adapt({"c": list("aabc")})
+        return keras.Model(inputs := table.get_inputs(), keras.layers.Dense(1)(table(inputs)))
+
+    model(unseen="infrequent").save_weights(path := tmp_path / "model.weights.h5")
+    with pytest.raises(ValueError, match="'c'"):
+        model().load_weights(path)

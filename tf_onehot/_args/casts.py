@@ -7,6 +7,7 @@ type that is too narrow. While tracing, it also looks through slices, concats an
 """
 
 import functools
+import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -147,7 +148,10 @@ class Casts:
 
     def __init__(self, x: tf.Tensor) -> None:
         self._x, self._is_traced = x, tf.is_symbolic_tensor(x)
-        self._fed = None if self._is_traced else fed_for(x)
+
+    @functools.cached_property
+    def _fed(self) -> tf.Tensor | None:
+        return None if self._is_traced else fed_for(self._x)
 
     def stops(self, classes: tuple[int, ...] = (0,)) -> Iterable[Stop]:
         """The types that it has had, its own included. `classes` may have each column's depth."""
@@ -157,6 +161,16 @@ class Casts:
         if fed is None:
             return [Stop(x.dtype.name, most, False)]
         return [Stop(x.dtype.name, most, _narrows(fed, x)), Stop(fed.dtype.name, most, True)]
+
+    def before_halves(self) -> tf.Tensor:
+        """`x`, or the floats that it was cast from if mixed precision rounded them on the way."""
+        chain, is_half = [self._x], self._x.dtype in (tf.float16, tf.bfloat16)
+        if is_half and not self._is_traced and (fed := fed_for(self._x, always=True)) is not None:
+            chain.append(fed)
+        while self._is_traced and _is_cast(chain[-1]):
+            chain.append(chain[-1].op.inputs[0])
+        chain = list(itertools.takewhile(lambda x: x.dtype.is_floating, chain))
+        return chain[-1] if any(x.dtype.size < 4 for x in chain) else self._x
 
     def without_accidents(self, imposed: str | None = None) -> tf.Tensor:
         """`x`, or the same as int64 if a cast on its way could make a bad id a good one.

@@ -4,6 +4,7 @@ Keras has no hook before that cast. But the models are still being called, so th
 are on the stack, and the one in question is known by its values.
 """
 
+import itertools
 import math
 import sys
 import traceback
@@ -19,13 +20,13 @@ from .inputs import EXACT_BELOW, REALS, is_symbolic
 _TYPES = {dtype.name for dtype in REALS}
 
 
-def _model_arguments() -> Iterator[list[Any]]:
+def _model_arguments(prefix: str) -> Iterator[list[Any]]:
     """Those of each model that is being called, from the innermost out."""
     for frame, _ in traceback.walk_stack(sys._getframe()):
         if frame.f_code.co_name == "__call__" and "args" in frame.f_code.co_varnames:
             names = frame.f_locals
             if isinstance(names.get("self"), keras.Model):
-                yield keras.tree.flatten([names.get("args"), names.get("kwargs")])
+                yield keras.tree.flatten([names.get(f"{prefix}args"), names.get(f"{prefix}kwargs")])
 
 
 def _may_be_changed(array: np.ndarray, dtype: tf.DType) -> bool:
@@ -48,17 +49,19 @@ def _gives(array: np.ndarray, x: tf.Tensor) -> bool:
     return tf.cast(tf.constant(array), x.dtype).numpy().tobytes() == x.numpy().tobytes()
 
 
-def fed_for(x: tf.Tensor) -> tf.Tensor | None:
-    """What a model cast to make the eager `x`, if an id may have been lost on the way."""
+def fed_for(x: tf.Tensor, always: bool = False) -> tf.Tensor | None:
+    """What a model cast to make the eager `x`: `always`, or if an id may have been lost."""
     if not tf.executing_eagerly():  # A constant in a graph.
         return None
     size = x.shape.num_elements()
-    for arguments in _model_arguments():
+    # A model that is not functional keeps under other names what mixed precision has cast.
+    for arguments in itertools.chain(*map(_model_arguments, ["", "original_"][: 1 + always])):
         arrays = [a for a in filter(_is_real_array, arguments) if math.prod(a.shape) == size]
         for other in arrays:
             if other.dtype.name == x.dtype.name:
                 continue
-            if _may_be_changed(array := np.asarray(other), x.dtype) and _gives(array, x):
+            array = np.asarray(other)
+            if (always or _may_be_changed(array, x.dtype)) and _gives(array, x):
                 # If two fit, there is no telling.
                 is_alone = sum(_gives(np.asarray(given), x) for given in arrays) == 1
                 return tf.constant(array.reshape(x.shape)) if is_alone else None

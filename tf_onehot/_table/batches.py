@@ -5,7 +5,7 @@ never elements: a function holds them, and gathers each batch's rows.
 """
 
 import collections
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,13 +14,29 @@ import tensorflow as tf
 from .._args.arguments import as_int, as_static_depth
 from .._args.inputs import as_reals
 from .._runtime.tf_private import skip_autograph
+from .frames import columns_of, names_of
 from .tags import padded
 
 
-def as_targets(values: Any, argument: str, rows: int) -> Any:
-    """Labels or weights, or a dict of them for each output, as tensors."""
+def as_targets(values: Any, argument: str, data: Any, rows: int, taken: Collection[str]) -> Any:
+    """Labels or weights, or a dict of them for each output, as tensors.
+
+    Each may be the name of a column of `data` that is not `taken`, or a list of names.
+    """
+    rest = argument, data, rows, taken
     if isinstance(values, Mapping):
-        return {key: as_targets(each, argument, rows) for key, each in values.items()}
+        return {key: as_targets(each, *rest) for key, each in values.items()}
+    if isinstance(values, list) and values and isinstance(values[0], str):
+        names = set(names_of(data))
+        if all(isinstance(x, str) and x in names for x in values):
+            return tf.stack([tf.cast(as_targets(x, *rest), tf.float64) for x in values], 1)
+    if isinstance(values, str | int):
+        if str(values) in taken:
+            raise ValueError(
+                f"`{argument}` must not be a column that the table encodes, got {values!r}: "
+                "leave it out with `adapt(data, columns=...)`"
+            )
+        (values,) = columns_of(data, [str(values)], "data").values()
     values = as_reals(values, argument)
     if not isinstance(values, tf.Tensor) or values.shape[:1] != [rows]:
         raise ValueError(f"`{argument}` must be dense, with {rows} rows, got shape {values.shape}")

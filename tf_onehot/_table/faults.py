@@ -16,6 +16,7 @@ def refuse(
     rule: str,
     result: tf.Tensor,
     check: Check = require,
+    place: str = "in row",
 ) -> tf.Tensor:
     """Returns `result`, unless any of the `columns`, which must hold `rule`, has a fault.
 
@@ -32,7 +33,7 @@ def refuse(
     value, row = tf.gather(tf.reshape(values, [-1]), first), first // width
     if tf.executing_eagerly():
         value, row = value[0], row[0]
-    messages = [[f"column {x!r} must hold {rule}, got", value, "in row", row] for x in names]
+    messages = [[f"column {x!r} must hold {rule}, got", value, place, row] for x in names]
     # An assertion for each column, since XLA could not choose among their names.
     column = tf.reduce_sum(first) % len(names)
     each = ok | tf.not_equal(tf.range(len(names), dtype=tf.int64), column)

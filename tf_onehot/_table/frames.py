@@ -10,17 +10,28 @@ import tensorflow as tf
 from .._args.arrays import Uneven
 from .._args.cells import as_container
 from .._args.frames import Frame, Series, is_frame
+from .._args.lists import may_hold_lists
 
 FOR_LISTS = "For a column of lists, name it in `tags`"
+_SPLIT = ". Tags need a list in each row: split any text first"
 
 
 def _container(column: Any, name: str, is_tags: bool) -> Any:
     if is_tags and isinstance(column, list | tuple):
+        if any(issubclass(kind, tf.Tensor) for kind in set(map(type, column))):
+            column = [x.numpy() if isinstance(x, tf.Tensor) else x for x in column]
         return np.fromiter(column, object, len(column))
     try:
         return as_container(column, name)
     except Uneven as error:
         raise ValueError(_one_value(name, "lists")) from error
+
+
+def _in_one_cell(tags: Any) -> Any:
+    """Beside scalars, a flat list is the tags of a single row."""
+    if not isinstance(tags, np.ndarray) or tags.ndim != 1 or may_hold_lists(tags):
+        return tags
+    return np.fromiter([tags], object, 1).reshape(())
 
 
 def _one_value(name: str, got: object) -> str:
@@ -61,6 +72,8 @@ def columns_of(
         columns[name] = source[places[name][0]]
     if isinstance(data, Mapping):
         columns = {name: _container(x, name, name in tags) for name, x in columns.items()}
+        if (others := columns.keys() - set(tags)) and all(columns[x].shape == () for x in others):
+            columns |= {name: _in_one_cell(columns[name]) for name in columns.keys() - others}
         rows_of(shapes_of(columns, tags), tags)
     return columns
 
@@ -69,7 +82,7 @@ def shapes_of(columns: Mapping[str, Any], tags: Collection[str]) -> dict[str, An
     """Each column's shape. Lists that lie in cells count as an axis."""
     shapes = {name: column.shape for name, column in columns.items()}
     for name in shapes.keys() & tags:
-        if isinstance(columns[name], np.ndarray | Series) and len(shapes[name]) == 1:
+        if isinstance(columns[name], np.ndarray | Series) and len(shapes[name]) <= 1:
             shapes[name] = (*shapes[name], None)
     return shapes
 
@@ -96,7 +109,7 @@ def rows_of(shapes: Mapping[str, Any], tags: Collection[str]) -> tuple[int | Non
         if not tf.TensorShape(rows).is_compatible_with(own):
             raise ValueError(
                 f"column {name!r} must have as many rows as {source!r}, {tf.TensorShape(rows)}, "
-                f"got shape {tf.TensorShape(shape)}"
+                f"got shape {tf.TensorShape(shape)}{_SPLIT * (name in tags or source in tags)}"
             )
         if rows is None or None in rows:
             rows, source = own, name

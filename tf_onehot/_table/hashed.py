@@ -42,11 +42,12 @@ class Hashed:
         check_kind(self.name, self.dtype, dtype)
 
     def keys_of(self, given: Any, strict: bool) -> tf.Tensor:
+        del strict  # Any value has a bucket, so to light nothing would lose it.
         column = read_column(given, self.name).as_tensors()
         keys = keys_as(column, self.name, self.dtype, np.inf, "")
-        if not (strict and self.dtype == tf.int64 and column.keyless is not None):
+        if self.dtype != tf.int64 or column.keyless is None:
             return keys
-        rule = "whole numbers within int64"
+        rule = "whole numbers within int64, or else be adapted as text"
         return refuse(column.keyless, [column.values], [self.name], rule, keys, insist_on_floats)
 
     def ids_of(self, keys: tf.Tensor) -> tf.Tensor:

@@ -19,6 +19,7 @@ from .lookups import is_for_onnx
 # A value may have been rounded by this share of a deviation. The result of a half type is rounded
 # by more, and then this many of its own last places are allowed.
 _ROUNDING, _LAST_PLACES = 1e-3, 16
+_HALVES = ("float16", "bfloat16")
 
 
 class Scale(NamedTuple):
@@ -109,10 +110,14 @@ class Number:
     def _checked(self, values: tf.Tensor, floats: str | None, result: tf.DType) -> tf.Tensor:
         if floats in (None, "float64") or (limit := self._too_large_for(floats, result)) is None:
             return values
+        return self._refuse_from(limit, values, floats)
+
+    def _refuse_from(self, limit: float, values: tf.Tensor, floats: str | None) -> tf.Tensor:
         problem = (
             f"column {self.name!r} must keep its digits, got {floats}, which has too few. Begin "
             "a model with `get_inputs()`, and feed it `as_dataset(data)`: `fit` and `predict` "
-            "make float32 of arrays and tensors."
+            "make float32 of arrays and tensors. Under mixed precision, give a subclassed model "
+            "`autocast=False`."
         )
         is_coarse = tf.abs(values) >= constant(limit, values.dtype)
         return insist_on_floats(~tf.reduce_any(is_coarse), lambda: [problem], values)
@@ -127,6 +132,19 @@ class Number:
         tops = tf.gather(np.append(tops[:-1], edges[-1]), _search(values, self.edges))
         return tf.where(narrow > tops, tops, narrow)
 
+    def _back_on_edges(self, values: tf.Tensor, floats: str) -> tf.Tensor:
+        """A value that was on an edge may have been rounded to just below it."""
+        with np.errstate(over="ignore"):
+            rounded = np.array(self._bounds).astype(tf.as_dtype(floats).as_numpy_dtype)
+        lows = rounded.astype(np.float64)
+        if (lows >= self._bounds).all():
+            return values
+        places = _search(tf.cast(values, tf.float64), lows)
+        low, edge = (
+            tf.gather(constant([np.nan, *x], self.dtype), places) for x in (lows, self._bounds)
+        )
+        return tf.where(tf.equal(values, low), tf.maximum(values, edge), values)
+
     def keys_of(self, given: Any, result: tf.DType) -> tf.Tensor:
         """Takes the type of the table's result too."""
         if is_held(given):
@@ -134,10 +152,14 @@ class Number:
             floats = floats if floats in EXACT_BELOW and "float" in floats else None
             values = tf.constant(read_numbers(given, self.name))
         else:
+            if isinstance(given, tf.Tensor):
+                given = Casts(given).before_halves()
             values = as_vector(given, self.name)
             if values.dtype not in REALS:
                 raise TypeError(f"column {self.name!r} must hold numbers, got {values.dtype.name}")
-            floats = narrowest_of(Casts(values))
+            floats = narrowest_of(casts := Casts(values))
+            if self.edges and any(x.is_cast and x.dtype in _HALVES for x in casts.stops()):
+                values = self._refuse_from(0, values, floats)
         if not values.dtype.is_floating:
             whole, values = values, tf.cast(values, self.dtype)
             if whole.dtype == tf.int64:
@@ -146,6 +168,8 @@ class Number:
             values = self._narrowed(values)
         elif values.dtype != self.dtype:
             values = tf.cast(values, self.dtype)
+        if self.edges and floats and EXACT_BELOW[floats] < EXACT_BELOW[self.precision]:
+            values = self._back_on_edges(values, floats)
         return self._checked(values, floats, result)
 
     @functools.cached_property

@@ -31,11 +31,19 @@ def scaled_and_flags(
         names = [each.name for each in group]
         values = tf.stack(columns := [keys[name] for name in names], axis=1)
         gaps = tf.math.is_nan(values)
-        infinite = tf.abs(values) > constant(precision.max, precision)
+        values = _scaled(group, values)
+        infinite = tf.abs(values) > constant(min(float(precision.max), float(dtype.max)), precision)
         checks = Checks(dtype, sparse)
         check = checks.of_rows(lambda infinite=infinite: infinite)  # type: ignore[misc]
-        values = refuse(infinite, columns, names, "finite numbers", values, check)
-        values = tf.where(gaps, constant(0, precision), _scaled(group, values))
+        values = refuse(
+            infinite,
+            columns,
+            names,
+            f"finite numbers that scale within {dtype.name}",
+            values,
+            check,
+        )
+        values = tf.where(gaps, constant(0, precision), values)
         scaled.append((names, tf.cast(checks.spoil(values), dtype)))
         if any(each.scale.has_gaps for each in group):
             flags.append(([(name,) for name in names], tf.cast(gaps, dtype)))

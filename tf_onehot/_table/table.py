@@ -89,18 +89,10 @@ class Table:
             raise ValueError(f"`data` must have columns of known length, got shape {shape}")
         if labels is None and sample_weight is not None:
             raise ValueError("`sample_weight` needs `labels`, got none")
-        if isinstance(labels, str) and labels in selected:
-            raise ValueError(
-                f"`labels` must not be a column that the table encodes, got {labels!r}: "
-                "leave it out with `adapt(data, columns=...)`"
-            )
         with tf.device("CPU"):
+            both = ("labels", labels, selected), ("sample_weight", sample_weight, ())
             targets = tuple(
-                as_targets(
-                    columns_of(data, [x], "data")[x] if isinstance(x, str) else x, name, rows
-                )
-                for name, x in (("labels", labels), ("sample_weight", sample_weight))
-                if x is not None
+                as_targets(x, name, data, rows, taken) for name, x, taken in both if x is not None
             )
             keys = {
                 each.name: each.ragged_keys_of(selected[each.name], strict)

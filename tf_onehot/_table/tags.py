@@ -12,6 +12,8 @@ from .keys import is_held, missing_key
 from .tally import Tally
 from .vocabulary import Vocabulary
 
+_PLACE = "as tag number"
+
 
 def as_ragged(given: Any) -> tf.RaggedTensor:
     """A tensor of tags, with a row for each list."""
@@ -61,9 +63,12 @@ class Tags:
     def ragged_keys_of(self, given: Any, strict: bool) -> tf.RaggedTensor:
         if not is_held(given):
             rows = as_ragged(given)
-            return rows.with_values(self.vocabulary.keys_of(rows.values, strict))
+            return rows.with_values(self.vocabulary.keys_of(rows.values, strict, _PLACE))
         items, lengths = read_lists(given, f"column {self.name!r}")
-        keys, splits = self.vocabulary.keys_of(items, strict), np.append(0, np.cumsum(lengths))
+        keys, splits = (
+            self.vocabulary.keys_of(items, strict, _PLACE),
+            np.append(0, np.cumsum(lengths)),
+        )
         return tf.RaggedTensor.from_row_splits(keys, splits, validate=False)
 
     def keys_of(self, given: Any, strict: bool) -> tf.Tensor:
@@ -71,9 +76,11 @@ class Tags:
             return self.vocabulary.keys_of(given, strict)  # Which says what is wrong.
         if isinstance(given, tf.SparseTensor) and given.shape.rank == 1:
             given = given.values
+        if is_held(given) and not given.shape:  # The list of a single row.
+            return self.ragged_keys_of(np.ravel(given), strict).values
         if is_held(given) or isinstance(given, tf.RaggedTensor | tf.SparseTensor):
             return padded(self.ragged_keys_of(given, strict))
-        keys = self.vocabulary.keys_of(flat := tf.reshape(given, [-1]), strict)
+        keys = self.vocabulary.keys_of(flat := tf.reshape(given, [-1]), strict, _PLACE)
         if keys is flat:
             return tf.convert_to_tensor(given)
         return tf.ensure_shape(tf.reshape(keys, tf.shape(given)), given.shape)

@@ -78,6 +78,8 @@ class Vocabulary:
         keys = (x if isinstance(x, str) else int(x) for x in self.categories)
         ids = np.where(self.ids >= self.dropped, self.ids - self.dropped, BLANK)
         pairs = sorted(zip(keys, ids.tolist(), strict=True))
+        if self.unseen_id is not None:
+            pairs.append(("", self.unseen_id))  # No category is empty.
         return hashlib.sha256(json.dumps(pairs).encode()).hexdigest()
 
     def get_config(self) -> list[Any]:
@@ -101,7 +103,7 @@ class Vocabulary:
         if self.categories:
             check_kind(self.name, self.dtype, dtype, self._example)
 
-    def keys_of(self, given: Any, strict: bool) -> tf.Tensor:
+    def keys_of(self, given: Any, strict: bool, place: str = "in row") -> tf.Tensor:
         """The column's keys, in this vocabulary's type."""
         column = read_column(given, self.name).as_tensors()
         if self.categories or column.keys.dtype == tf.string:
@@ -113,5 +115,7 @@ class Vocabulary:
         if unseen is not None and self.unseen_id is not None:
             return tf.where(unseen, tf.constant(self._stranger, tf.int64), keys)
         if unseen is not None and strict:
-            return refuse(unseen, [column.values], [self.name], KNOWN, keys, insist_on_floats)
+            return refuse(
+                unseen, [column.values], [self.name], KNOWN, keys, insist_on_floats, place
+            )
         return keys
