@@ -84,7 +84,8 @@ class LazyAdam(_Lazy, keras.optimizers.Adam):
 class LazyAdagrad(_Lazy, keras.optimizers.Adagrad):
     """`keras.optimizers.Adagrad`, at the cost of the rows that a batch reads.
 
-    Adagrad does not move a row whose gradient is zero, so the results are the same.
+    Adagrad does not move a row whose gradient is zero, so the results are its own on the dense
+    gradient. Unlike it, this sums an `Embedding`'s repeated slices before it squares them.
     """
 
     def _rule(self, rate: tf.Tensor) -> _Rule:

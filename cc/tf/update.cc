@@ -2,7 +2,7 @@
 #include "cc/update/update.h"
 
 #include <cstring>
-#include <mutex>
+#include <list>
 
 #include "absl/algorithm/container.h"
 #include "cc/tf/arguments.h"
@@ -110,20 +110,23 @@ class UpdateRowsOp : public Kernel {
     }
 
     std::vector<tf::core::RefCountPtr<tf::Var>> variables(handles.size());
-    std::vector<tf::mutex*> mutexes;
+    std::vector<tf::Var*> ordered;
     for (int i = 0; i < handles.size(); ++i) {
       if (handles[i].NumElements() != 1)
         return CheckScalar("variables", handles[i]);
       TF_RETURN_IF_ERROR(tf::LookupResource(
           context, handles[i].flat<tf::ResourceHandle>()(0), &variables[i]));
-      mutexes.push_back(variables[i]->mu());
+      ordered.push_back(variables[i].get());
     }
-    absl::c_sort(mutexes);  // The order in which all of TensorFlow takes them.
-    if (absl::c_adjacent_find(mutexes) != mutexes.end()) {
+    absl::c_sort(ordered);  // As all of TensorFlow does to lock them.
+    if (absl::c_adjacent_find(ordered) != ordered.end()) {
       return Invalid("`variables` must be distinct, got one twice");
     }
-    std::vector<std::unique_lock<tf::mutex>> locks;
-    for (tf::mutex* each : mutexes) locks.emplace_back(*each);
+    std::list<tf::ScopedUnlockUnrefVar> locks;
+    for (tf::Var* each : ordered) {
+      each->Ref();
+      locks.emplace_back(each);
+    }
 
     const tf::TensorShape shape = variables[0]->tensor()->shape();
     for (const auto& each : variables) {
@@ -159,6 +162,8 @@ class UpdateRowsOp : public Kernel {
     if (gradient.NumElements() == 0) return absl::OkStatus();
     for (int i = 0; i < handles.size(); ++i) {
       TF_RETURN_IF_ERROR(MakeWritable(context, variables[i]->tensor()));
+      // After a stock gather or scatter, each read would copy all of it.
+      variables[i]->copy_on_read_mode = false;
       job.matrices[i] = static_cast<T*>(variables[i]->tensor()->data());
     }
     cpu::Update(MachineOf(context), job);

@@ -57,6 +57,9 @@ def test_peak_memory_stays_far_below_the_matrix(kernels):
         for first, jit in [("trained numbers", False), ("Embedding", False), ("fused", True)]:
             model = t.compiled(first, t.LazyAdam(), jit_compile=jit)
             t.fitted(model)
+            if not jit:  # This makes each read a copy, until the next step.
+                tf.gather(max(model.weights, key=lambda x: x.shape[0]).value, [1])
+                t.fitted(model)
             open("/proc/self/clear_refs", "w").write("5")
             before = megabytes("VmRSS")
             t.fitted(model, t.BATCHES.repeat(3))

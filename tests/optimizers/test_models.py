@@ -77,16 +77,16 @@ def test_mixed_precision(policy, first):
         models = []
         for optimizer, is_eager in zip(lazy_and_reference("adagrad"), [False, True], strict=True):
             if policy == "mixed_float16":  # Its first step overflows, and must be skipped.
-                optimizer = keras.optimizers.LossScaleOptimizer(optimizer, 2.0**19)
+                optimizer = keras.optimizers.LossScaleOptimizer(optimizer, 2.0**21)
             models.append(compiled(first, optimizer, run_eagerly=is_eager))
     finally:
         keras.config.set_dtype_policy("float32")
     with counting() as ran:
-        actual = fitted(models[0], BATCHES.repeat(2))
-    assert_close(actual, fitted(models[1], BATCHES.repeat(2)), 0.03)
+        actual = fitted(models[0], BATCHES.repeat(3))
+    assert_close(actual, fitted(models[1], BATCHES.repeat(3)), 0.03)
     steps = int(models[0].optimizer.iterations)
     if policy == "mixed_float16":
-        assert 0 < steps < 2 * STEPS
+        assert 0 < steps < 3 * STEPS
     else:
         assert "ProductGradient" not in ran and ran.get("RowGradient", 0) == steps * HAS_LIBRARY
 

@@ -293,3 +293,44 @@ def test_the_kernel_refuses_what_a_damaged_graph_might_give(change, message):
             variables=[w.handle, slot.handle], **{"rule": "adagrad", **given}
         )
     assert np.all(w == 1)
+
+
+@pytest.mark.parametrize(
+    ("change", "moved"),
+    [
+        (lambda g, n: g + tf.math.unsorted_segment_sum(tf.ones([1, WIDE]), [0], n), HEIGHT),
+        (lambda g, n: tf.cast(tf.cast(g, tf.float16), tf.float32), 0),
+        (lambda g, n: g + g, 3),
+    ],
+    ids=["a sum that broadcasts", "a cast that rounds", "a plain sum"],
+)
+def test_what_a_loop_does_to_a_gradient_stands(change, moved):
+    w, optimizer = tf.Variable(tf.ones([HEIGHT, WIDE])), LazyAdam(0.1)
+
+    @tf.function
+    def step(ids, n):
+        with tf.GradientTape() as tape:
+            result = columns(ids, w) * 1e-8
+        optimizer.apply([change(tape.gradient(result, w), n)], [w])
+
+    step(tf.constant([[1, 2, 3]]), tf.constant(1))
+    assert np.count_nonzero(w[:, 0] != 1) == moved
+
+
+def test_a_training_signature_converts_to_tflite(tmp_path):
+    module, optimizer = tf.Module(), LazyAdagrad(0.5, 0.0, 0.0)
+    module.w = tf.Variable(tf.ones([HEIGHT, WIDE]))
+    optimizer.build([module.w])
+    module.state = [x.value for x in optimizer.variables]
+
+    @tf.function(input_signature=[tf.TensorSpec([1, 3], tf.int32, "ids")])
+    def train(ids):
+        with tf.GradientTape() as tape:
+            result = columns(ids, module.w)
+        optimizer.apply([tape.gradient(result, module.w)], [module.w])
+        return {"first": module.w[:3, 0]}
+
+    tf.saved_model.save(module, str(tmp_path), train)
+    model = tf.lite.TFLiteConverter.from_saved_model(str(tmp_path)).convert()
+    run = tf.lite.Interpreter(model_content=model).get_signature_runner()
+    assert run(ids=np.int32([[1, 0, 0]]))["first"].tolist() == [1, 0.5, 1]

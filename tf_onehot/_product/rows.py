@@ -9,7 +9,7 @@ from .._runtime.constants import constant
 from .._runtime.dispatch import Op
 from .._runtime.nans import with_nans
 from .._runtime.signature import Signature
-from .._stock.classes import below, flatten, join
+from .._stock.classes import below, flatten, join, take
 from .entries import is_first, is_lit, only
 from .parts import Part, as_steps, from_steps, starts_of
 from .sums import grouped, numeric_cells, spread, sum_type
@@ -25,12 +25,15 @@ def _numbered(cells: tf.Tensor, width: int) -> tuple[tf.Tensor, tf.Tensor]:
     # Each key carries its place, since XLA sorts one array in half the time of two.
     count, shift = tf.size(keys, tf.int64), constant(2**32, tf.int64)
     packed = -tf.math.top_k(-(keys * shift + tf.range(count)), tf.size(keys)).values
-    order = packed - (ordered := packed // shift) * shift
+    ordered = take(keys, order := packed % shift)
     firsts = is_first(ordered) & below(ordered, past)
     numbers = tf.cumsum(tf.cast(firsts, tf.int64)) - one
     room = tf.minimum(count, tf.maximum(past, one))
-    rows = tf.math.unsorted_segment_sum(ordered + one, only(firsts, numbers), room) - one
-    return rows, only(is_lit(cells), tf.math.unsorted_segment_sum(numbers, order, count)[:-1])
+    # A GPU has no segment sum of int64. The last place takes what is not wanted.
+    rows = tf.fill(tf.stack([room + one]), constant(-1, tf.int64))
+    rows = tf.tensor_scatter_nd_update(rows, tf.where(firsts, numbers, room)[:, None], ordered)
+    places = tf.tensor_scatter_nd_update(keys, order[:, None], numbers)
+    return rows[:-1], only(is_lit(cells), places[:-1])
 
 
 def of_unknown_length(rows: tf.Tensor, sums: tf.Tensor, units: int | None) -> list[tf.Tensor]:

@@ -90,11 +90,11 @@ class _Reader:
             or not x.shape.is_compatible_with(shape)
         ):
             return None
-        if op.type in ("Identity", "Cast") or (
-            op.type == "Reshape" and shape in (op.inputs[0].shape, self._fused_shape(op.inputs[0]))
-        ):
+        is_whole = (shape in (each.shape, self._fused_shape(each)) for each in op.inputs)
+        widens = op.type == "Cast" and op.inputs[0].dtype.size < x.dtype.size
+        if op.type == "Identity" or widens or (op.type == "Reshape" and next(is_whole)):
             return self.terms(op.inputs[0], shape, nesting + 1)
-        if op.type in ("AddN", "AddV2"):
+        if op.type == "AddN" or (op.type == "AddV2" and all(is_whole)):  # That may broadcast.
             terms = [self.terms(each, shape, nesting + 1) for each in op.inputs]
             return None if None in terms else [each for some in terms for each in some or ()]
         if op.type == "UnsortedSegmentSum" and op.inputs[1].shape.rank == 1:
