@@ -18,7 +18,7 @@ from .sums import grouped, numeric_cells, spread, sum_type
 def _numbered(cells: tf.Tensor, width: int) -> tuple[tf.Tensor, tf.Tensor]:
     """The distinct cells in order, filled up with -1, and the place of each cell among them.
 
-    Sorting keeps every shape static, as XLA needs, and is quicker than `tf.unique` besides.
+    Sorting keeps every shape static, as XLA needs.
     """
     past, one = constant(width, tf.int64), constant(1, tf.int64)
     keys = join(tf.where(is_lit(cells), cells, past), constant([width], tf.int64))
