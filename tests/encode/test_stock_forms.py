@@ -148,3 +148,13 @@ def test_a_repeated_id_takes_no_more_memory_in_onnx():
             assert np.array_equal(result, encode(ids, 50000))
     """
     run_python(script)
+
+
+@pytest.mark.parametrize("is_dynamic", [False, True])
+def test_wide_counts_of_an_unknown_batch_under_xla(is_dynamic):
+    def counts(ids):
+        ids = tf.boolean_mask(ids, ids[:, 0] != 7) if is_dynamic else ids
+        return multi_hot(ids, 2**14, counts=True, weights=tf.cast(ids + 2, tf.float32))
+
+    compiled = tf.function(counts, [tf.TensorSpec([None, 2], tf.int32)], jit_compile=True)
+    assert_same(compiled(IDS), counts(tf.constant(IDS)))

@@ -97,7 +97,11 @@ def test_ids_as_users_hold_them():
         (lambda: make_layer()(keras.Input([3])), ValueError, "one column for each"),
         (lambda: make_layer(strict=True)(IDS), tf.errors.InvalidArgumentError, "got -1"),
         (lambda: make_layer().quantize("int8", type_check=False), NotImplementedError, "quantised"),
-        (lambda: make_layer(dtype="int8_from_float32"), NotImplementedError, "cannot be quantised"),
+        (  # Keras 3.12 refuses it before we do.
+            lambda: make_layer(dtype="int8_from_float32"),
+            (NotImplementedError, ValueError),
+            "cannot be quantised|Cannot quantize",
+        ),
         (
             lambda: setattr(make_layer(), "dtype_policy", "int8_from_float32"),
             NotImplementedError,

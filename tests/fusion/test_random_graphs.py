@@ -163,7 +163,9 @@ def on_stock_kernels(function, args):
 
 def under_xla(function, args):
     compiled = tf.function(function, jit_compile=True, autograph=False)
-    text = compiled.experimental_get_compiler_ir(*args)("hlo")
+    # TensorFlow 2.20 leaves it to XLA to drop what is dead.
+    stage = "optimized_hlo" if tf.__version__.startswith("2.20.") else "hlo"
+    text = compiled.experimental_get_compiler_ir(*args)(stage)
     shapes = [list(map(int, re.findall(r"\d+", x))) for x in re.findall(r"\w\[([\d,<=]+)\]", text)]
     return compiled(*args), shapes
 

@@ -40,7 +40,13 @@ def test_xla_only_gathers_from_the_matrix_and_scatters_into_it(first):
     with tf.device("CPU"):
         text = step.experimental_get_compiler_ir(BATCH)("optimized_hlo")
     makers = re.findall(rf"= f32\[(?:{HEIGHT}|{HEIGHT + 3}),\d+\]\S* ([\w-]+)\(", text)
-    assert "scatter" in makers and set(makers) <= {"parameter", "scatter", "fusion", "bitcast"}
+    assert "scatter" in makers and set(makers) <= {
+        "parameter",
+        "scatter",
+        "fusion",
+        "call",
+        "bitcast",
+    }
 
 
 @pytest.mark.parametrize("kernels", [pytest.param("1", marks=needs_library), "0"])

@@ -35,7 +35,8 @@ def check(outputs, name):
 
 
 def skip_if_keras_is_too_old(name):
-    if "dense" in name and "quantization_config" not in keras.layers.Dense(1).get_config():
+    has_dense = "dense" in name or "lazy" in name
+    if has_dense and "quantization_config" not in keras.layers.Dense(1).get_config():
         pytest.skip("this Keras is too old to read a newer one's Dense")
 
 
@@ -115,6 +116,7 @@ def test_a_keras_file_keeps_its_metrics():
 
 def test_a_keras_file_keeps_its_optimizer():
     for name in ("lazy_adam", "lazy_adagrad", "lazy_ftrl"):
+        skip_if_keras_is_too_old(name)
         model = keras.saving.load_model(FIXTURES / f"format_3/{name}.keras")
         facts = STORED[f"format_3/{name}.keras"]
         (x,) = arrays(facts["inputs"]).values()

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 import tensorflow as tf
 
 from .._runtime.constants import constant
+from .._runtime.tf_private import is_compiling
 from .classes import below, count_to, cut, flatten, join, take
 
 
@@ -27,6 +28,11 @@ def _room_for_steps(classes: tf.Tensor) -> tf.Tensor:
     """
     one = constant([1], classes.dtype)
     return join(tf.raw_ops.OnesLike(x=classes), one) - one
+
+
+# From this width, the cells of a large batch may outnumber int32, which XLA's sizes of unknown
+# value need. TensorFlow 2.20 meets that even where the encoding is fused, and so dead.
+_WIDE = 2**14
 
 
 def row_of_each_id(ids: tf.Tensor, row_splits: Sequence[tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor]:
@@ -108,6 +114,10 @@ class Bags:
         valid, positions = below(self._rows, self._spare), count_to(tf.size(values))
         values = tf.reshape(values, tf.shape(positions))  # Makes the gather's gradient dense.
         values = take(values, tf.where(valid, positions, constant(0, tf.int32)))
+        is_wide = (self._static[-1:].num_elements() or 0) >= _WIDE
+        if is_wide and is_compiling() and not self._static.is_fully_defined():
+            zeros = tf.fill(self._matrix, constant(0, values.dtype))
+            return tf.tensor_scatter_nd_add(zeros, self._places(self._rows), values)
         size = tf.reduce_prod(tf.cast(self._matrix, tf.int64), constant(0, tf.int32))
         cells = tf.where(valid, self._cells(), tf.cast(positions, tf.int64) % size)
         size = size if self._static.is_fully_defined() else tf.cast(size, tf.int32)
