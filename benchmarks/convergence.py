@@ -4,12 +4,11 @@ import time
 from typing import Any
 
 import keras
-import numpy as np
 import tensorflow as tf
 from sklearn.metrics import roc_auc_score
 
 import tf_onehot
-from examples.flights_data import COLUMNS, NUMERIC, read_flights
+from examples.flights_data import COLUMNS, NUMERIC, labelled_flights
 
 from .timing import print_cases
 
@@ -36,8 +35,8 @@ class _Clock(keras.callbacks.Callback):
 
 
 def run() -> dict[str, dict[str, float]]:
-    flights = read_flights().dropna(subset="arr_delay").sample(frac=1, random_state=0)
-    flights["late"], tenth = np.float32(flights.arr_delay >= 15), len(flights) // 10
+    flights = labelled_flights()
+    tenth = len(flights) // 10
     tuning, held_out, seen = flights[:tenth], flights[tenth : 3 * tenth], flights[3 * tenth :]
     (table := tf_onehot.layers.OneHotTable(numeric=NUMERIC, crosses=CROSSES)).adapt(seen, COLUMNS)
     batches = table.as_dataset(seen, "late", batch_size=BATCH)

@@ -13,7 +13,7 @@ import pandas as pd
 import tensorflow as tf
 from sklearn import compose, linear_model, metrics, pipeline, preprocessing
 
-from examples.flights_data import COLUMNS, NUMERIC, read_flights
+from examples.flights_data import COLUMNS, NUMERIC, labelled_flights
 from tf_onehot.layers import OneHotTable
 
 from .memory import peak_growth
@@ -126,8 +126,7 @@ def _wide() -> dict[str, dict[str, float]]:
 
 
 def run() -> dict[str, Any]:
-    flights = read_flights().dropna(subset="arr_delay").sample(frac=1, random_state=0)
-    flights["late"] = np.float32(flights.arr_delay >= 15)
+    flights = labelled_flights()
     print_cases("From the frame to a trained model", job := _whole_job(flights))
     print_cases("With more rows", rows := _with_rows(flights))
     print_cases("2,000 columns, half of them text", wide := _wide())

@@ -26,6 +26,12 @@ def read_flights() -> pd.DataFrame:
     return pd.read_csv(str(path), usecols=[*COLUMNS, *NUMERIC, "day", "arr_delay"])
 
 
+def labelled_flights() -> pd.DataFrame:
+    """Those that arrived, in a fixed random order, with whether each was `late`."""
+    flights = read_flights().dropna(subset="arr_delay").sample(frac=1, random_state=0)
+    return flights.assign(late=np.float32(flights.arr_delay >= 15))
+
+
 def load_flights() -> Flights:
     """The flights as integer codes, for the encoders that take ids."""
     table = read_flights()

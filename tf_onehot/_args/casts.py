@@ -16,7 +16,7 @@ import tensorflow as tf
 
 from .._runtime.constants import constant
 from .fed import fed_for
-from .inputs import EXACT_BELOW, FLOATS, REALS
+from .inputs import EXACT_BELOW, FLOATS, HALVES, REALS
 
 MISSING = -(2**63)
 
@@ -164,13 +164,13 @@ class Casts:
 
     def before_halves(self) -> tf.Tensor:
         """`x`, or the floats that it was cast from if mixed precision rounded them on the way."""
-        chain, is_half = [self._x], self._x.dtype in (tf.float16, tf.bfloat16)
+        chain, is_half = [self._x], self._x.dtype in HALVES
         if is_half and not self._is_traced and (fed := fed_for(self._x, always=True)) is not None:
             chain.append(fed)
         while self._is_traced and _is_cast(chain[-1]):
             chain.append(chain[-1].op.inputs[0])
         chain = list(itertools.takewhile(lambda x: x.dtype.is_floating, chain))
-        return chain[-1] if any(x.dtype.size < 4 for x in chain) else self._x
+        return chain[-1] if any(x.dtype in HALVES for x in chain) else self._x
 
     def without_accidents(self, imposed: str | None = None) -> tf.Tensor:
         """`x`, or the same as int64 if a cast on its way could make a bad id a good one.

@@ -55,7 +55,8 @@ def fed_for(x: tf.Tensor, always: bool = False) -> tf.Tensor | None:
         return None
     size = x.shape.num_elements()
     # A model that is not functional keeps under other names what mixed precision has cast.
-    for arguments in itertools.chain(*map(_model_arguments, ["", "original_"][: 1 + always])):
+    before_casts = _model_arguments("original_") if always else ()
+    for arguments in itertools.chain(_model_arguments(""), before_casts):
         arrays = [a for a in filter(_is_real_array, arguments) if math.prod(a.shape) == size]
         for other in arrays:
             if other.dtype.name == x.dtype.name:

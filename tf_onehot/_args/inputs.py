@@ -11,7 +11,8 @@ from .arrays import STRINGS_HINT, from_leaves, leaves, not_real, to_array, uneve
 from .frames import Series, as_series
 from .lists import may_hold_lists, read_lists
 
-FLOATS = frozenset({tf.float16, tf.bfloat16, tf.float32, tf.float64})
+HALVES = (tf.float16, tf.bfloat16)
+FLOATS = frozenset({*HALVES, tf.float32, tf.float64})
 INTEGERS = frozenset(
     {tf.int8, tf.int16, tf.int32, tf.int64, tf.uint8, tf.uint16, tf.uint32, tf.uint64}
 )

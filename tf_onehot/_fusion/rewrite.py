@@ -12,6 +12,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from .._args.inputs import HALVES
 from .._product.parts import Part
 from .._product.product import product, transposed_product
 from .._product.rows import row_gradient
@@ -29,8 +30,6 @@ from .products import MATMULS, Product, find_products, transposes
 from .requests import requests_for
 from .reshape import weighted
 
-_HALVES = (tf.float16, tf.bfloat16)
-
 
 def gains(encoding: Description) -> bool:
     return encoding.load.least_width() <= encoding.width < 2**31
@@ -44,13 +43,13 @@ def _is_cast(op: tf.Operation, source: Sequence[tf.DType], target: Sequence[tf.D
 
 def _uncast(matrix: tf.Tensor) -> tf.Tensor:
     """Mixed precision casts a whole matrix, of which only the rows that are read matter."""
-    return matrix.op.inputs[0] if _is_cast(matrix.op, [tf.float32], _HALVES) else matrix
+    return matrix.op.inputs[0] if _is_cast(matrix.op, [tf.float32], HALVES) else matrix
 
 
 def _casts_back(gradient: tf.Tensor, shape: tf.TensorShape) -> Iterator[tf.Tensor]:
     """The gradients of that cast, for a matrix of this shape."""
     for reader in gradient.consumers():
-        if _is_cast(reader, _HALVES, [tf.float32]):
+        if _is_cast(reader, HALVES, [tf.float32]):
             yield reader.outputs[0]
         elif reader.type == "Reshape" and reader.outputs[0].shape.rank == 2:
             yield from (x for x in _casts_back(reader.outputs[0], shape) if x.shape == shape)

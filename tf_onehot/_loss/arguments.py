@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from .._args.arguments import MAX_DEPTH, as_int, as_static_depth
-from .._args.inputs import as_reals, is_symbolic
+from .._args.inputs import HALVES, as_reals, is_symbolic
 
 ClassWeight = list[float] | dict[int, float]
 IgnoreClass = int | Sequence[int] | None
@@ -39,7 +39,7 @@ def as_predictions(y_pred: Any, axis: int, dtype: tf.DType | None = None) -> tf.
         raise ValueError(f"`y_pred` must have at least one class, got shape {shape}")
     if shape.rank and any((size or 0) > MAX_DEPTH for size in shape):
         raise ValueError(f"`y_pred` must have no size over {MAX_DEPTH}, got shape {shape}")
-    if dtype == tf.float32 and predictions.dtype in (tf.float16, tf.bfloat16):
+    if dtype == tf.float32 and predictions.dtype in HALVES:
         return predictions  # They are summed in float32 anyway, with no copy.
     # Python floats are float32 to TensorFlow; arrays and tensors keep their type.
     keeps_type = predictions.dtype.is_floating and not isinstance(y_pred, list | tuple)

@@ -10,7 +10,7 @@ from .._runtime.dispatch import Op
 from .._runtime.nans import with_nans
 from .._runtime.signature import Signature
 from .._stock.classes import below, flatten, join, take
-from .entries import is_first, is_lit, only
+from .entries import is_first, is_lit, only, with_spare
 from .parts import Part, as_steps, from_steps, starts_of
 from .sums import grouped, numeric_cells, spread, sum_type
 
@@ -21,7 +21,7 @@ def _numbered(cells: tf.Tensor, width: int) -> tuple[tf.Tensor, tf.Tensor]:
     Sorting keeps every shape static, as XLA needs.
     """
     past, one = constant(width, tf.int64), constant(1, tf.int64)
-    keys = join(tf.where(is_lit(cells), cells, past), constant([width], tf.int64))
+    keys = with_spare(tf.where(is_lit(cells), cells, past), width)
     # Each key carries its place, since XLA sorts one array in half the time of two.
     count, shift = tf.size(keys, tf.int64), constant(2**32, tf.int64)
     packed = -tf.math.top_k(-(keys * shift + tf.range(count)), tf.size(keys)).values

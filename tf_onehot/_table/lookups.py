@@ -90,7 +90,7 @@ class _Search:
 
 def is_for_onnx() -> bool:
     """Whether Keras or tf2onnx is tracing this for ONNX."""
-    return any(
+    return not tf.executing_eagerly() and any(
         (frame.f_globals.get("__name__", "").partition(".")[0], frame.f_code.co_name)
         in (("keras", "export_onnx"), ("tf2onnx", "from_function"))
         for frame, _ in traceback.walk_stack(sys._getframe())
@@ -109,7 +109,7 @@ class Words(tf.Module):
 
     def __call__(self, columns: Sequence[tf.Tensor]) -> tf.Tensor:
         """Takes vectors, and gives a matrix. TFLite cannot stack text, so each is found alone."""
-        if not tf.executing_eagerly() and is_for_onnx():  # Keras's export reads no hash table.
+        if is_for_onnx():  # Keras's export reads no hash table.
             found = list(map(self._by_first_sight, columns))
         else:
             table, unseen = self._table.resource_handle, constant(UNSEEN, tf.int64)

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from .._args.casts import MISSING, Casts
 from .._args.cells import first_of, read_cells
-from .._args.inputs import EXACT_BELOW, REALS
+from .._args.inputs import EXACT_BELOW, HALVES, REALS
 from .._runtime.constants import constant
 from .._runtime.nans import nan_where
 from .keys import as_vector, check_kind, insist_on_floats, is_held, narrowest_of, remedy_for
@@ -19,7 +19,6 @@ from .lookups import is_for_onnx
 # A value may have been rounded by this share of a deviation. The result of a half type is rounded
 # by more, and then this many of its own last places are allowed.
 _ROUNDING, _LAST_PLACES = 1e-3, 16
-_HALVES = ("float16", "bfloat16")
 
 
 class Scale(NamedTuple):
@@ -158,7 +157,9 @@ class Number:
             if values.dtype not in REALS:
                 raise TypeError(f"column {self.name!r} must hold numbers, got {values.dtype.name}")
             floats = narrowest_of(casts := Casts(values))
-            if self.edges and any(x.is_cast and x.dtype in _HALVES for x in casts.stops()):
+            if self.edges and any(
+                x.is_cast and tf.as_dtype(x.dtype) in HALVES for x in casts.stops()
+            ):
                 values = self._refuse_from(0, values, floats)
         if not values.dtype.is_floating:
             whole, values = values, tf.cast(values, self.dtype)
