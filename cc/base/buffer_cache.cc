@@ -5,8 +5,11 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <chrono>
 #include <cstdint>
+#include <exception>
 #include <iterator>
+#include <thread>
 
 #include "cc/base/memory_limit.h"
 
@@ -14,9 +17,12 @@ namespace tf_onehot {
 namespace {
 
 constexpr size_t kHugePage = 2 << 20;
-// The newest idle bytes stay ours: MADV_FREE flushes every thread's TLB. That
-// took 0.15 ms on a Zen 5, which is under a tenth of a write of this size.
+// The newest idle bytes stay ours, so that most jobs never pay for an offer.
 constexpr size_t kHotBytes = 128 << 20;
+// Between offers. Where there are no huge pages, offering a buffer and taking
+// it again costs more than writing it, so a loop must not do that on every
+// call.
+constexpr std::chrono::seconds kPause{1};
 // An idle buffer may be this many times as large as the request that it serves.
 constexpr size_t kMaxSlack = 2;
 
@@ -64,6 +70,7 @@ BufferCache::BufferCache() {
   // The child drops its idle buffers, or both sides would copy them on write.
   pthread_atfork([] { Get().mutex_.lock(); }, [] { Get().mutex_.unlock(); },
                  [] {
+                   Get().is_pausing_ = false;
                    Get().mutex_.unlock();
                    Get().Release();
                  });
@@ -117,15 +124,7 @@ void BufferCache::Return(void* data) {
       idle_bytes_ += buffer->bytes;
       idle_.splice(idle_.begin(), live_, buffer);
       dropped = Trim(limit_);
-      // Under the lock: advice given to a buffer in use would lose its data.
-      size_t newer = 0;
-      for (Buffer& idle : idle_) {
-        newer += idle.bytes;
-        if (newer > kHotBytes && !idle.reclaimable) {
-          madvise(idle.data, idle.bytes, MADV_FREE);
-          idle.reclaimable = true;
-        }
-      }
+      Offer();
     }
   }
   Unmap(dropped);
@@ -145,6 +144,30 @@ void BufferCache::Release() {
 size_t BufferCache::IdleBytes() {
   std::lock_guard lock(mutex_);
   return idle_bytes_;
+}
+
+// Under the lock: advice given to a buffer in use would lose its data.
+void BufferCache::Offer() {
+  if (is_pausing_) return;
+  size_t newer = 0;
+  for (Buffer& idle : idle_) {
+    newer += idle.bytes;
+    if (newer > kHotBytes && !idle.reclaimable) {
+      madvise(idle.data, idle.bytes, MADV_FREE);
+      idle.reclaimable = is_pausing_ = true;
+    }
+  }
+  if (!is_pausing_) return;
+  try {
+    std::thread([this] {
+      std::this_thread::sleep_for(kPause);
+      std::lock_guard lock(mutex_);
+      is_pausing_ = false;
+      Offer();
+    }).detach();
+  } catch (const std::exception&) {
+    is_pausing_ = false;
+  }
 }
 
 BufferCache::Buffers BufferCache::Trim(size_t limit) {

@@ -47,12 +47,16 @@ class BufferCache {
   BufferCache();
   // Needs `mutex_`. Returns the buffers to unmap.
   Buffers Trim(size_t limit);
+  // Needs `mutex_`. Lets the kernel take older idle buffers back: at once or,
+  // if that was done lately, after a pause.
+  void Offer();
   static void Unmap(const Buffers& buffers);
 
   std::mutex mutex_;
   size_t limit_ = 0;
   size_t idle_bytes_ = 0;
-  // Nodes move between the lists, so `Return` never allocates.
+  bool is_pausing_ = false;
+  // Nodes move between the lists, so `Return` cannot fail.
   Buffers idle_;  // Newest first.
   Buffers live_;
   std::unordered_map<void*, Buffers::iterator> live_by_address_;

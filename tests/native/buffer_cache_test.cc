@@ -59,11 +59,19 @@ void CheckTheTightestBufferServes() {
 
 void CheckAllButTheNewestBytesAreOfferedBack() {
   cache.SetLimit(400 * kMb);
-  for (size_t round = 1; round <= 2; ++round) {
+  const auto use_both = [] {
     void* const buffers[] = {cache.Take(80 * kMb), cache.Take(96 * kMb)};
     for (void* data : buffers) cache.Return(data);
-    REQUIRE(offered == round * 80 * kMb, "the older one, after each use");
+  };
+  use_both();
+  REQUIRE(offered == 80 * kMb, "the older one, at once");
+  for (int call = 0; call < 1000; ++call) use_both();
+  REQUIRE(offered < 100 * 80 * kMb, "not on every call of a loop");
+  for (int wait = 0; offered == 80 * kMb; ++wait) {
+    REQUIRE(wait < 6000, "again, with no further call");
+    usleep(10000);
   }
+  REQUIRE(offered % (80 * kMb) == 0, "never the newer one");
   cache.Release();
 }
 

@@ -14,7 +14,7 @@ namespace {
 // Joins its threads only before the next job, so that some start too late.
 class CpuRunner : public Runner {
  public:
-  CpuRunner(cpu::Target target, std::optional<cpu::Stores> stores)
+  CpuRunner(cpu::Target target, cpu::Stores stores)
       : machine_(
             {{3, [this](auto task) { threads_.emplace_back(task); }}, target},
             stores) {}
@@ -77,23 +77,14 @@ void CheckChars(CpuRunner& runner) {
   CheckChars(runner, 16, 150, 1000);
 }
 
-void CheckTrialsFindTheFastestStores() {
-  for (int fastest = 0; fastest < cpu::kNumStores; ++fastest) {
-    cpu::Trials trials;
-    int wins = 0, early_wins = 0;
-    for (int call = 0; call < 1000; ++call) {
-      const cpu::Stores stores = trials.Next();
-      // Noise spoils all of the fastest way's early turns.
-      const bool wins_now = stores == cpu::Stores(fastest) && call > 20;
-      trials.Record(stores, wins_now                         ? 1
-                            : stores == cpu::Stores(fastest) ? 9
-                                                             : 2);
-      wins += wins_now && call >= 500;
-      early_wins += wins_now && call < 64;
-    }
-    REQUIRE(early_wins > 20, "a spoilt way is soon tried again");
-    REQUIRE(wins > 490 && wins < 500, "the fastest, but for retrials");
+void CheckTheChoiceOfStores() {
+  using cpu::Stores, cpu::StoresFor, cpu::Target;
+  for (const Target target : {Target::kAvx2, Target::kAvx512Vbmi}) {
+    REQUIRE(StoresFor(target, 20 << 20) == Stores::kPlain, "in cache");
+    REQUIRE(StoresFor(target, 40 << 20) == Stores::kStream, "past it");
   }
+  REQUIRE(StoresFor(Target::kAvx512, 4 << 20) == Stores::kPlain, "small");
+  REQUIRE(StoresFor(Target::kAvx512, 1 << 30) == Stores::kPrefetch, "Skylake");
 }
 
 void CheckTheCallerFinishesWhenNoThreadEverStarts() {
@@ -129,10 +120,9 @@ void CheckLookUp() {
 int main(int argc, char** argv) {
   using namespace tf_onehot;
   const std::string argument = argc > 1 ? argv[1] : "1";
-  test::CpuRunner by_trial(cpu::BestTarget(), std::nullopt);
   if (argument == "huge") {
     for (const cpu::Stores stores :
-         {cpu::Stores::kStream, cpu::Stores::kClear}) {
+         {cpu::Stores::kStream, cpu::Stores::kPlain}) {
       test::CpuRunner runner(cpu::BestTarget(), stores);
       test::CheckHugeCases(runner, "CPU");
     }
@@ -140,11 +130,9 @@ int main(int argc, char** argv) {
   }
   test::CheckTheCallerFinishesWhenNoThreadEverStarts();
   test::CheckLookUp();
-  test::CheckTrialsFindTheFastestStores();
-  for (int call = 0; call < 12; ++call)
-    test::CheckChars(by_trial, 16, 150, 2700);
+  test::CheckTheChoiceOfStores();
   const int stride = std::stoi(argument);
-  for (int way = 0; way < cpu::kNumStores; ++way) {
+  for (int way = 0; way <= static_cast<int>(cpu::Stores::kStream); ++way) {
     test::CpuRunner best(cpu::BestTarget(), cpu::Stores(way));
     test::CheckChars(best);
     for (const cpu::Target target : test::Targets()) {

@@ -1,7 +1,5 @@
 #include "cc/encode/cpu/bytes.h"
 
-#include "cc/encode/cpu/stores.h"
-
 #define TF_ONEHOT_LOOPS "cc/encode/cpu/bytes_loops.h"
 #define TF_ONEHOT_NEEDS_VBMI
 #include "cc/base/each_target.h"

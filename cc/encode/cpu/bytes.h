@@ -14,6 +14,13 @@ namespace tf_onehot::cpu {
 constexpr int kVectorBytes = 32;
 constexpr uint8_t kNoKey = 255;
 
+// How output goes to memory.
+enum class Stores {
+  kPlain,     // In place.
+  kPrefetch,  // Asks for each line well before it is written.
+  kStream,    // Past the caches, without reading.
+};
+
 // The on and off values, each repeated to fill sixteen bytes.
 struct Paint {
   Value on, off;

@@ -69,8 +69,8 @@ void Draw(const CharsJob& job, int64_t first, int64_t count, char* out) {
 
 void Encode(const EncodeMachine& machine, const CharsJob& job) {
   const int64_t rows = job.num_strings * job.length;
-  const Canvas canvas = Canvas::Of(machine, job.out, rows * job.row_bytes,
-                                   Type::kUint8, {kChars, job.row_bytes});
+  const Canvas canvas =
+      Canvas::Of(machine, job.out, rows * job.row_bytes, Type::kUint8);
   const int per_tile = kTileBytes / job.row_bytes;
   const auto write = [&](int64_t first, int64_t last) {
     TileWriter writer(canvas);

@@ -9,8 +9,7 @@ namespace tf_onehot::cpu {
 
 void Encode(const EncodeMachine& machine, const ColumnsJob& job) {
   const Canvas canvas =
-      Canvas::Of(machine, job.out, job.rows * job.width, job.type,
-                 {kColumns, job.width, job.columns});
+      Canvas::Of(machine, job.out, job.rows * job.width, job.type);
   const int64_t* const starts = job.starts;
   const int64_t columns = job.columns, width = job.width;
   const auto column_of = [=](int64_t e) {

@@ -6,16 +6,27 @@
 #include <optional>
 
 #include "cc/base/machine.h"
-#include "cc/encode/cpu/stores.h"
+#include "cc/encode/cpu/bytes.h"
 #include "cc/encode/jobs.h"
 
 namespace tf_onehot::cpu {
+
+// Streaming spares the read of each line, and so halves the time of an output
+// that outgrows the last-level cache. A smaller one is better left there for
+// its reader. Skylakes and Cascade Lakes stream slowly, and gain by
+// prefetching.
+inline Stores StoresFor(Target target, int64_t bytes) {
+  if (target == Target::kAvx512) {
+    return bytes >= 6 << 20 ? Stores::kPrefetch : Stores::kPlain;
+  }
+  return bytes >= 32 << 20 ? Stores::kStream : Stores::kPlain;
+}
 
 struct EncodeMachine : Machine {
   EncodeMachine(const Machine& machine, std::optional<Stores> stores = {})
       : Machine(machine), stores(stores) {}
 
-  std::optional<Stores> stores;  // By trial, unless given.
+  std::optional<Stores> stores;  // By `StoresFor`, unless given.
 };
 
 void Encode(const EncodeMachine& machine, const OneHotJob& job);

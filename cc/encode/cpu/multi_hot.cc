@@ -113,8 +113,7 @@ class BagWriter {
 
 bool Encode(const EncodeMachine& machine, const MultiHotJob& job) {
   const Canvas canvas =
-      Canvas::Of(machine, job.out, job.rows * job.depth, job.type,
-                 {kMultiHot, job.depth, job.counts});
+      Canvas::Of(machine, job.out, job.rows * job.depth, job.type);
   const int64_t row_bytes = job.depth * canvas.size;
   const int64_t bag_size = job.num_ids / job.rows;
 

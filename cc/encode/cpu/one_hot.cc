@@ -129,9 +129,8 @@ void ClearAndScatter(const Canvas& canvas, const OneHotJob& job) {
 
 void Encode(const EncodeMachine& machine, const OneHotJob& job) {
   const int64_t block = job.depth * job.suffix;
-  const Canvas canvas(
-      machine, job.out, job.prefix * block, job.size, job.on, job.off,
-      {kOneHot, job.depth, std::min<int64_t>(job.suffix, kLongSuffix)});
+  const Canvas canvas(machine, job.out, job.prefix * block, job.size, job.on,
+                      job.off);
   if (job.suffix > kWindow ? job.depth * job.size >= kSparseBytesPerId
                            : block > INT32_MAX) {
     return ClearAndScatter(canvas, job);

@@ -15,8 +15,6 @@ constexpr int kPeriodsPerLine = 8;
 constexpr int kMinPeriods = 64;
 // Above this many output bytes for each id, fill and poke is as fast.
 constexpr int kMostBytesPerId = 128;
-// With fewer bytes for each id, no memset is fast enough to pay for the pokes.
-constexpr int kClearedBytesPerId = 32;
 
 // Merges a line's windows into one, unless they lie too far apart.
 bool JoinWindows(Line& line) {
@@ -72,8 +70,6 @@ int64_t ShuffleBlocks(const Canvas& canvas, const Ids& ids, int64_t block_ids,
                       int64_t block_elements,
                       const std::function<Match(int64_t)>& match) {
   const int64_t block_bytes = block_elements * canvas.size;
-  if (canvas.Clears() && block_bytes >= block_ids * kClearedBytesPerId)
-    return 0;
   if (!canvas.loops.shuffle || block_bytes > kTileBytes ||
       block_ids > block_elements || block_bytes > block_ids * kMostBytesPerId) {
     return 0;

@@ -1,9 +1,8 @@
-// Output is made a tile at a time, so that each byte goes to memory once.
+// Output is made a tile at a time, in the first-level cache.
 #ifndef TF_ONEHOT_CC_ENCODE_CPU_TILES_H_
 #define TF_ONEHOT_CC_ENCODE_CPU_TILES_H_
 
 #include <algorithm>
-#include <array>
 #include <cstdint>
 #include <cstring>
 
@@ -15,8 +14,6 @@ namespace tf_onehot::cpu {
 
 // Leaves room for keys and classes in a 32 KB first-level cache.
 constexpr int kTileBytes = 8 << 10;
-// Cleared at a time, so that the pokes find it in a second-level cache.
-constexpr int kClearBytes = 32 * kTileBytes;
 // In a list of offsets into a tile, an entry to pass over.
 constexpr uint16_t kNowhere = UINT16_MAX;
 
@@ -24,22 +21,19 @@ inline uint16_t OffsetOrNowhere(bool is_hot, uint32_t offset) {
   return offset | (kNowhere & (is_hot - 1u));  // No branch to mispredict.
 }
 
-enum Encoder : int64_t { kOneHot, kColumns, kMultiHot, kChars };
-
-// The output of one job. `shape` is its `Encoder`, and what most bears on the
-// time that it takes for each byte.
+// The output of one job.
 struct Canvas {
   Canvas(const EncodeMachine& machine, void* out, int64_t elements, int size,
-         const void* on, const void* off, std::array<int64_t, 3> shape)
+         const void* on, const void* off)
       : machine(machine),
         loops(ByteLoopsFor(machine.target)),
         out(static_cast<char*>(out)),
         elements(elements),
         size(size),
-        stores(machine.stores, elements * size,
-               {machine.threads.count, size, shape[0], shape[1], shape[2]}),
-        streams(loops.stream && stores.get() == Stores::kStream),
-        stages(streams || stores.get() == Stores::kPrefetch) {
+        stores(machine.stores.value_or(
+            StoresFor(machine.target, elements * size))),
+        streams(loops.stream && stores == Stores::kStream),
+        stages(streams || stores == Stores::kPrefetch) {
     WithWord(size, [&](auto word) {
       memcpy(&word, on, sizeof(word));
       paint.on = Repeat(word);
@@ -50,9 +44,9 @@ struct Canvas {
 
   // Ones on zeros.
   static Canvas Of(const EncodeMachine& machine, void* out, int64_t elements,
-                   Type type, std::array<int64_t, 3> shape) {
+                   Type type) {
     const Value one = ToValue(1, type), zero = {0};
-    return {machine, out, elements, SizeOf(type), &one, &zero, shape};
+    return {machine, out, elements, SizeOf(type), &one, &zero};
   }
 
   // Whether memset can write the off value.
@@ -61,16 +55,12 @@ struct Canvas {
     return memcmp(&bytes, &paint.off, sizeof(bytes)) == 0;
   }
 
-  bool Clears() const {
-    return stores.get() == Stores::kClear && OffIsOneByte();
-  }
-
   const EncodeMachine& machine;
   const ByteLoops& loops;
   char* const out;
   const int64_t elements;
   const int size;
-  const TimedStores stores;
+  const Stores stores;
   const bool streams, stages;
   Paint paint;
 };
@@ -105,11 +95,6 @@ class TileWriter {
     (canvas_.streams ? canvas_.loops.stream : canvas_.loops.copy)(staged_,
                                                                   bytes, out);
     blank_ = false;
-  }
-
-  // Sets the hot elements of a tile that is all off already.
-  void PokeCleared(int64_t begin, const uint16_t* hot, int num_hot) {
-    Set(canvas_.out + begin * canvas_.size, hot, num_hot, canvas_.paint.on);
   }
 
   // Writes a tile that is all off, except at the `num_hot` offsets in `hot`.
@@ -174,25 +159,14 @@ inline void MakeKeys(const Canvas& canvas, const Ids& ids, int64_t first,
 template <typename Locate>
 void PokeTiles(const Canvas& canvas, int64_t from, Locate locate) {
   const int per_tile = kTileBytes / canvas.size;
-  const bool clears = canvas.Clears();
   const auto write = [&](int64_t first, int64_t last) {
     TileWriter writer(canvas);
     uint16_t hot[2 * kTileBytes];
     const int64_t end = std::min(from + last * per_tile, canvas.elements);
-    int64_t begin = from + first * per_tile;
-    for (int64_t cleared = begin; begin < end; begin += per_tile) {
-      if (clears && begin == cleared) {
-        cleared = std::min(end, begin + kClearBytes / canvas.size);
-        memset(canvas.out + begin * canvas.size, canvas.paint.off.low & 255,
-               (cleared - begin) * canvas.size);
-      }
+    for (int64_t begin = from + first * per_tile; begin < end;
+         begin += per_tile) {
       const int count = std::min<int64_t>(per_tile, end - begin);
-      const int num_hot = locate(begin, count, hot);
-      if (clears) {
-        writer.PokeCleared(begin, hot, num_hot);
-      } else {
-        writer.Poke(begin, count, hot, num_hot);
-      }
+      writer.Poke(begin, count, hot, locate(begin, count, hot));
     }
   };
   ParallelFor(canvas.machine.threads, CeilDiv(canvas.elements - from, per_tile),
