@@ -13,7 +13,7 @@ SOURCES = $(shell find cc tests benchmarks tools -name '*.cc' -o -name '*.h' -o 
 # pip compiles nothing here, and without bytecode each import of TensorFlow takes three times as long.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: build demo test test-mock-gpu test-slow test-matrix test-nvcc12 test-without-library wheel soak lint format bench bench-sweep peers bazel clean compiler
+.PHONY: build demo test test-mock-gpu test-slow test-matrix test-nvcc12 test-without-library wheel soak lint format bench bench-sweep bazel clean compiler
 .PRECIOUS: $(VENV)/.%
 
 build: $(VENV)/.build
@@ -65,10 +65,7 @@ bench: build $(VENV)/.bench
 	$(PY) -m benchmarks $(ARGS)
 
 bench-sweep: build $(VENV)/.bench
-	$(PY) -m benchmarks sweep fusion_sweep
-
-peers: $(VENV)/.build
-	$(PIP) --only-deps --no-build-isolation '.[peers]'
+	$(PY) -m benchmarks sweep
 
 # Bazel 7.7 from PATH or, failing that, from conda-forge.
 BAZEL ?= $(or $(shell command -v bazel),build/bazel/bin/bazel)

@@ -1,4 +1,4 @@
-"""`one_hot_columns`, `multi_hot` and `ones`, against what users would write instead."""
+"""Each encoder alone against stock, and its saved graph where this package is absent."""
 
 from collections.abc import Callable
 from functools import partial
@@ -9,69 +9,94 @@ import numpy as np
 import tensorflow as tf
 
 import tf_onehot
-from examples.flights_data import load_flights
 
-from .timing import LARGE, MB, check_same, print_table, race, report
+from .job_cases import random_reads, stock_bases
+from .timing import MB, Call, check_agree, memset, print_table, race, traced
 
-_Function = Callable[..., tf.Tensor]
-_Row = tuple[str, float, float, float, float]
-
-
-def _row(name: str, ours: _Function, stock: _Function, ids: Any, trace: bool = True) -> _Row:
-    argument = tf.constant(ids) if trace else ids
-    calls = {
-        side: partial(tf.function(f) if trace else f, argument)
-        for side, f in (("ours", ours), ("stock", stock))
-    }
-    expected = calls["stock"]().numpy()
-    check_same(calls, expected)
-    # A tiny call is nearly all TensorFlow's overhead, so telling two apart takes longer.
-    times = race(calls, rounds=15 if expected.nbytes > MB else 100)
-    return name, expected.nbytes / MB, times["ours"], times["stock"], times["stock"] / times["ours"]
+_Encode = Callable[[tf.Tensor], tf.Tensor]
+_Case = tuple[tf.Tensor, _Encode, _Encode]
 
 
-def _columns(name: str, ids: np.ndarray, depths: list[int]) -> _Row:
+def _ids(shape: list[int], depth: Any) -> tf.Tensor:
+    return tf.constant(np.random.default_rng(0).integers(depth, size=shape, dtype=np.int32))
+
+
+def _one_hot(shape: list[int], depth: int, **options: Any) -> _Case:
+    ours, stock = (partial(f, depth=depth, **options) for f in (tf_onehot.one_hot, tf.one_hot))
+    return _ids(shape, depth), ours, stock
+
+
+def _columns(rows: int, depths: list[int]) -> _Case:
     def stock(x: tf.Tensor) -> tf.Tensor:
         return tf.concat([tf.one_hot(x[:, i], depth) for i, depth in enumerate(depths)], axis=1)
 
-    return _row(name, lambda x: tf_onehot.one_hot_columns(x, depths), stock, ids)
+    return _ids([rows, len(depths)], depths), lambda x: tf_onehot.one_hot_columns(x, depths), stock
 
 
-def _bags(mode: str, rows: int, size: int, depth: int) -> _Row:
-    ids = np.random.default_rng(0).integers(depth, size=(rows, size), dtype=np.int32)
-    layer = keras.layers.CategoryEncoding(depth, mode)
-    return _row(
-        f"{mode} [{rows}, {size}], depth {depth}",
-        lambda x: tf_onehot.multi_hot(x, depth, counts=mode == "count"),
-        lambda x: layer(x),  # Both sides have one signature, which tf.function must parse.
-        ids,
+def _bags(shape: list[int], depth: int, mode: str) -> _Case:
+    ours = partial(tf_onehot.multi_hot, depth=depth, counts=mode == "count")
+    return _ids(shape, depth), ours, keras.layers.CategoryEncoding(depth, mode)
+
+
+def _saved(encode: _Encode, x: tf.Tensor) -> Call:
+    """Its graph for any batch size, without the markers that call our kernels."""
+    spec = tf.TensorSpec([None, *x.shape[1:]], x.dtype)
+    function = tf.function(lambda x: encode(x)).get_concrete_function(spec)
+    graph, ends = function.graph.as_graph_def(), [function.outputs[0].name]
+    for node in graph.node:
+        node.attr.pop("_tf_onehot_op", None)
+    return traced(lambda x: tf.graph_util.import_graph_def(graph, {"x": x}, ends)[0], x)
+
+
+def _allocated(call: Call) -> float:
+    """Peak bytes in TensorFlow's allocator, which counts only with oneDNN on."""
+    tf.config.experimental.reset_memory_stats("CPU:0")
+    before = tf.config.experimental.get_memory_info("CPU:0")["current"]
+    call()
+    return tf.config.experimental.get_memory_info("CPU:0")["peak"] - before or np.nan
+
+
+def _measure(x: tf.Tensor, ours: _Encode, stock: _Encode) -> dict[str, float]:
+    calls: dict[str, Call] = {}
+    for side, encode in (("ours", ours), ("stock", stock)):
+        calls[f"{side}, eager"], calls[f"{side}, graph"] = partial(encode, x), traced(encode, x)
+        calls[f"saved by {side}"] = _saved(encode, x)
+    if x.dtype != tf.string:
+        calls["stock, XLA"] = traced(stock, x, xla=True)
+    check_agree(calls)
+    size = ours(x).numpy().nbytes
+    times = race(calls | {"memset": memset(size)}, rounds=9)
+    we, they = (min(t for k, t in times.items() if k.startswith(s)) for s in ("ours", "stock"))
+    floor = {"`memset`": times["memset"]} if size > 32 * MB else {}
+    return (
+        {"MB": size / MB, "Ours": we, "Stock": they, "× stock": they / we}
+        | floor
+        | {
+            "Saved, × time": times["saved by ours"] / times["saved by stock"],
+            "× memory": _allocated(calls["saved by ours"]) / _allocated(calls["saved by stock"]),
+        }
     )
 
 
-def run() -> list[_Row]:
-    narrow = [2, 3, 5, 7, 12, 4, 24, 7]
-    codes = np.random.default_rng(0).integers(narrow, size=(2**18, 8), dtype=np.int32)
-    flights = load_flights()
-    columns = [
-        _columns("8 narrow columns, 262,144 rows", codes, narrow),
-        _columns("flights columns, 4,096 rows", flights.codes[:4096], flights.depths),
-    ]
-    shapes = [(32, 8, 100), (1024, 50, 1000), (256, 200, 50000), (16384, 20, 1000), (2**17, 8, 100)]
-    bags = [_bags(mode, *shape) for mode in ("multi_hot", "count") for shape in shapes]
-    ones = [
-        _row(f"ones {shape}, eager", tf_onehot.ones, tf.ones, shape, trace=False)
-        for shape in ([3, 4], [1000, 1000], [4000, 4000])
-    ]
-    rows = [*columns, *bags, *ones]
-    header = ["case", "MB", "tf_onehot", "stock", "× stock"]
-    print_table("Microseconds per call, in tf.function unless eager", header, rows)
-    print()
-    for claim, group, target in (
-        ("one_hot_columns at least 4× a concat", columns, 4),
-        ("multi_hot at least 4× Keras from 32 MB", [r for r in bags if r[1] * MB >= LARGE], 4),
-        ("multi_hot never slower than Keras", bags, 1),
-        ("ones no slower than tf.ones", ones, 1),
-    ):
-        least = min(row[-1] for row in group)
-        report(claim, least, least >= target)
-    return rows
+if __name__ == "__main__":
+    chars = partial(tf_onehot.one_hot_chars, alphabet="ACGT", length=150)
+    cases = {
+        "`one_hot` of 8 × 512, depth 32,000": _one_hot([8, 512], 32000),
+        "32, depth 10": _one_hot([32], 10),
+        "1,024, depth 1,000": _one_hot([1024], 1000),
+        "2²⁰, depth 10": _one_hot([2**20], 10),
+        "64 × 16,384, depth 4": _one_hot([64, 16384], 4),
+        "8 × 256 × 256, depth 21, axis 1": _one_hot([8, 256, 256], 21, axis=1),
+        "4,096, depth 1,000, axis 0": _one_hot([4096], 1000, axis=0),
+        "65,536, depth 1,000, float16": _one_hot([2**16], 1000, dtype=tf.float16),
+        "`one_hot_columns` of 2¹⁸ × 8, width 64": _columns(2**18, [2, 3, 5, 7, 12, 4, 24, 7]),
+        "4,096 × 6, width 4,199": _columns(4096, [12, 20, 16, 3, 105, 4043]),
+        "`multi_hot` of 256 × 200, depth 50,000": _bags([256, 200], 50000, "multi_hot"),
+        "Counts of 16,384 × 20, depth 1,000": _bags([16384, 20], 1000, "count"),
+        "`one_hot_chars` of 20,000 × 150": (
+            random_reads(20000, 150),
+            chars,
+            partial(stock_bases, length=150),
+        ),
+    }
+    print_table("Milliseconds for a call", {name: _measure(*x) for name, x in cases.items()})

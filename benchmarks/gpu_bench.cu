@@ -1,5 +1,5 @@
 // Times the CUDA kernels with events, beside a memset and a baseline.
-// Usage: gpu_bench CSV, which it writes for gpu_peers.py.
+// It guards the choice of kernel in plan.h.
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
@@ -118,7 +118,7 @@ void Print(const char* name, double bytes, const std::vector<double>& rates) {
 }
 
 template <typename T>
-void TimeOneHot(FILE* csv, const char* name, int64_t prefix, int64_t depth,
+void TimeOneHot(const char* name, int64_t prefix, int64_t depth,
                 int64_t suffix) {
   const int64_t count = prefix * depth * suffix, bytes = count * sizeof(T);
   const DeviceArray<int32_t> ids(RandomIds(prefix * suffix, {depth}));
@@ -153,8 +153,6 @@ void TimeOneHot(FILE* csv, const char* name, int64_t prefix, int64_t depth,
                    Launcher(job, cuda::Method::kSinglePass),
                    Launcher(job, cuda::Method::kScatter)});
   Print(name, bytes, rates);
-  fprintf(csv, "%s,%ld,%ld,%ld,%s,%f\n", name, prefix, depth, suffix,
-          sizeof(T) == 1 ? "uint8" : "float32", rates[0]);
 }
 
 void TimeColumns(const char* name, int64_t rows,
@@ -199,34 +197,28 @@ void TimeMultiHot(const char* name, int64_t rows, int64_t bag, int64_t depth,
 }  // namespace
 }  // namespace tf_onehot
 
-int main(int argc, char** argv) {
+int main() {
   using namespace tf_onehot;
   cudaDeviceProp device;
   Ok(cudaGetDeviceProperties(&device, 0));
-  FILE* const csv = argc == 2 ? fopen(argv[1], "w") : nullptr;
-  if (csv == nullptr) {
-    fprintf(stderr, "Usage: gpu_bench CSV, a file that can be written\n");
-    return 1;
-  }
   printf("GB/s written on %s\n%-26s %8s %9s %9s %9s %9s %9s\n", device.name,
          "case", "MB", "tf_onehot", "memset", "baseline", "one pass",
          "scatter");
-  TimeOneHot<float>(csv, "tiny", 32, 10, 1);
-  TimeOneHot<float>(csv, "labels", 1024, 1000, 1);
-  TimeOneHot<float>(csv, "tabular", 1 << 20, 10, 1);
-  TimeOneHot<float>(csv, "dna", 64 * 16384, 4, 1);
-  TimeOneHot<float>(csv, "vocabulary", 8 * 512, 32000, 1);
-  TimeOneHot<float>(csv, "masks channels first", 8, 21, 65536);
-  TimeOneHot<float>(csv, "masks channels last", 8 * 65536, 21, 1);
-  TimeOneHot<float>(csv, "leading axis", 1, 1000, 4096);
-  TimeOneHot<float>(csv, "large channels first", 64, 21, 512 * 512);
-  TimeOneHot<float>(csv, "large channels last", 64 * 512 * 512, 21, 1);
-  TimeOneHot<float>(csv, "large odd planes", 64, 21, 513 * 513);
-  TimeOneHot<float>(csv, "large depth 300", 1 << 20, 300, 1);
-  TimeOneHot<uint8_t>(csv, "large uint8", 1 << 23, 100, 1);
+  TimeOneHot<float>("tiny", 32, 10, 1);
+  TimeOneHot<float>("labels", 1024, 1000, 1);
+  TimeOneHot<float>("tabular", 1 << 20, 10, 1);
+  TimeOneHot<float>("dna", 64 * 16384, 4, 1);
+  TimeOneHot<float>("vocabulary", 8 * 512, 32000, 1);
+  TimeOneHot<float>("masks channels first", 8, 21, 65536);
+  TimeOneHot<float>("masks channels last", 8 * 65536, 21, 1);
+  TimeOneHot<float>("leading axis", 1, 1000, 4096);
+  TimeOneHot<float>("large channels first", 64, 21, 512 * 512);
+  TimeOneHot<float>("large channels last", 64 * 512 * 512, 21, 1);
+  TimeOneHot<float>("large odd planes", 64, 21, 513 * 513);
+  TimeOneHot<float>("large depth 300", 1 << 20, 300, 1);
+  TimeOneHot<uint8_t>("large uint8", 1 << 23, 100, 1);
   TimeColumns("narrow columns", 1 << 22, {2, 3, 5, 7, 12, 4, 24, 7});
   TimeColumns("flights columns", 1 << 16, {12, 20, 16, 3, 105, 4043});
   TimeMultiHot("multi_hot", 4096, 200, 50000, false);
   TimeMultiHot("counts", 4096, 200, 50000, true);
-  return fclose(csv) != 0;
 }

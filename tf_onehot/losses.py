@@ -92,10 +92,10 @@ class _Reduction(keras.losses.Loss):
         return tf.identity(y_pred)
 
 
+@skip_autograph
 class _IdLoss(keras.losses.Loss):
     """Keras's own `__call__` would round the labels to floats, and copy half predictions."""
 
-    autograph_info__ = None  # As `skip_autograph`, which does not cover a callable object.
     _OPTIONS: tuple[str, ...] = ()
 
     def __init__(

@@ -69,5 +69,4 @@ gpu-check: $(NATIVE)/gpu_check $(NATIVE)/gpu_bench
 	$(NATIVE)/gpu_check 1
 	$(NATIVE)/gpu_check huge
 	compute-sanitizer --error-exitcode 1 $(NATIVE)/gpu_check 11
-	$(NATIVE)/gpu_bench $(NATIVE)/gpu_cases.csv
-	if command -v python3 >/dev/null; then python3 benchmarks/gpu_peers.py $(NATIVE)/gpu_cases.csv; fi
+	$(NATIVE)/gpu_bench

@@ -1,4 +1,4 @@
-"""Every private TensorFlow API that this package uses, and some of Keras's."""
+"""Private APIs of TensorFlow and Keras. docs/architecture.md lists those used elsewhere."""
 
 import functools
 import importlib
@@ -161,7 +161,10 @@ def local_task() -> str:
 
 
 def skip_autograph(function: _Function) -> _Function:
-    """Like `do_not_convert`, without a wrapper that every eager call would pay for."""
+    """Like `do_not_convert`, without a wrapper that every eager call would pay for.
+
+    On a class, it covers instances that are given to `tf.function` or `map`.
+    """
     function.autograph_info__ = None  # type: ignore[attr-defined]
     return function
 

@@ -47,10 +47,9 @@ def as_argument(value: Any, name: str) -> Any:
     return as_reals(value, name)
 
 
+@skip_autograph
 class Layer(keras.layers.Layer):
     """A layer for the TensorFlow backend, with `strict`."""
-
-    autograph_info__ = None  # As `skip_autograph`, for a layer given to `tf.function` or `map`.
 
     def __init__(self, strict: bool, *args: Any, **kwargs: Any) -> None:
         if (backend := keras.backend.backend()) != "tensorflow":
