@@ -34,7 +34,7 @@ test-mock-gpu: compiler $(VENV)/.build $(VENV)/.test
 	  $(abspath $(PY)) -m pytest $(WORKERS) -m gpu $(MOCK_TESTS) $(ARGS)
 
 test-slow: build $(VENV)/.test
-	$(PY) -m pytest -m slow $(ARGS)
+	$(PY) -m pytest $(WORKERS) -m slow $(ARGS)
 	$(if $(ARGS),,$(MAKE) test-without-library ARGS='$(addprefix tests/,args encode layers losses metrics optimizers tables)')
 
 test-matrix: wheel

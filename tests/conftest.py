@@ -1,5 +1,7 @@
+import gc
 import os
 
+gc.set_threshold(50_000)  # Tracing makes so many objects that the default slows it.
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 # Or a library that fails to load would hide behind the stock forms.
 os.environ.setdefault("TF_ONEHOT_KERNELS", "1")

@@ -30,8 +30,21 @@ VALUE_TYPES = [*ID_TYPES, tf.complex64, tf.complex128]
 # traced graph without its markers, as a process that lacks this package would.
 MODES = ["eager", "graph", "dynamic", "shapeless", "data", "xla", "stock"]
 every_mode = pytest.mark.parametrize("mode", MODES)
-main_modes = pytest.mark.parametrize("mode", ["eager", "graph", "xla", "stock"])
+MAIN_MODES = ["eager", "graph", "xla", "stock"]
+main_modes = pytest.mark.parametrize("mode", MAIN_MODES)
 modes_without_xla = pytest.mark.parametrize("mode", ["eager", "graph", "dynamic", "stock"])
+
+
+def crossed(**axes):
+    """Parametrizes by two lists. `make test` takes each value, and `test-slow` the other pairs."""
+    first, second = axes.values()
+    period = min(len(first), len(second))
+    pairs = [
+        pytest.param(x, y, marks=[pytest.mark.slow] if (i - j) % period else [])
+        for i, x in enumerate(first)
+        for j, y in enumerate(second)
+    ]
+    return pytest.mark.parametrize(list(axes), pairs)
 
 
 def name_of(value):

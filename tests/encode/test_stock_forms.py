@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from tests import reference
 from tests.runtimes import on_litert, on_onnx
-from tests.support import assert_same, our_kernel, run, run_python
+from tests.support import assert_same, crossed, our_kernel, run, run_python
 from tests.table import CASES, IDS, PORTABLE, weighted
 from tf_onehot import multi_hot, one_hot
 
@@ -39,8 +39,7 @@ def test_converted_graphs_equal_our_kernels_even_on_no_ids(case, convert):
         assert_same(converted(ids), expected)
 
 
-@pytest.mark.parametrize("loaded", [False, True], ids=["traced for XLA", "traced before"])
-@pytest.mark.parametrize("case", PORTABLE)
+@crossed(loaded=[False, True], case=PORTABLE)
 def test_xla_takes_a_batch_whose_size_depends_on_the_data(case, loaded):
     encode = CASES[case].call
     if loaded:

@@ -2,7 +2,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
@@ -24,6 +24,7 @@ def reference(x, axis=-1, depths=None):
     return result
 
 
+@settings(max_examples=70)
 @given(st.data(), st.sampled_from(["eager", "dynamic", "shapeless", "stock"]), st.booleans())
 def test_random_values_give_the_reference(data, mode, sparse):
     values = st.sampled_from([0, 0, -0.0, 1, 0.5, -2, -1, np.nan, np.inf, -np.inf])

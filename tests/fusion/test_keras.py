@@ -1,5 +1,7 @@
 """Keras's own training graphs are fused whole."""
 
+import functools
+
 import keras
 import numpy as np
 import pytest
@@ -7,7 +9,7 @@ import tensorflow as tf
 from keras import layers
 
 from tests.fusion.support import each_alone, fusion, watching
-from tests.support import counting, run_python
+from tests.support import counting, crossed, run_python
 from tf_onehot.layers import CategoryEncoding, OneHot, OneHotColumns
 
 
@@ -75,9 +77,14 @@ def use(model, rows=22, batch=8):
     return [model.evaluate(data, verbose=0), model.predict(data, verbose=0), *model.get_weights()]
 
 
-def check(name, error=1e-5, replicas=1, by="both", **options):
+@functools.cache
+def unfused(name, policy, **options):
     with fusion(ours=False):
-        expected = use(make_model(name, 1000, **options))
+        return use(make_model(name, 1000, **options))
+
+
+def check(name, error=1e-5, replicas=1, by="both", **options):
+    expected = unfused(name, keras.config.dtype_policy().name, **options)
     with fusion(stock=name in STOCK, by=by), watching() as (ran, left):
         actual = use(make_model(name, 1000, **options))
     assert (ran["Product"], ran["ProductGradient"], left) == (9 * replicas, 3 * replicas, set())
@@ -93,10 +100,9 @@ def test_fit_evaluate_and_predict(name, by):
 
 @pytest.mark.parametrize("name", COMPILED)
 def test_xla_gives_the_same_weights(name):
-    with fusion(ours=False):
-        expected = use(make_model(name, 1000), rows=16)
+    expected = unfused(name, "float32")
     with fusion(stock=name in STOCK):
-        actual = use(make_model(name, 1000, jit_compile=True), rows=16)
+        actual = use(make_model(name, 1000, jit_compile=True))
     for got, wanted in zip(actual, expected, strict=True):
         np.testing.assert_allclose(got, wanted, atol=1e-5)
 
@@ -130,8 +136,7 @@ def test_a_feature_space_is_fused_at_any_width_that_gains(width, by):
     np.testing.assert_allclose(result, model(data), atol=1e-6)
 
 
-@pytest.mark.parametrize("policy", ["mixed_float16", "mixed_bfloat16"])
-@pytest.mark.parametrize("name", ["with numbers", "rank 3", "count"])
+@crossed(policy=["mixed_float16", "mixed_bfloat16"], name=["with numbers", "rank 3", "count"])
 def test_mixed_precision(name, policy):
     keras.config.set_dtype_policy(policy)
     try:

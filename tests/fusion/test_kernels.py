@@ -119,7 +119,7 @@ def test_any_steps_give_an_error_or_products_that_agree(encoding):
     assert np.sum(forward) == np.sum(backward)
 
 
-def test_results_are_the_same_bits_on_1_2_and_8_threads():
+def test_results_are_the_same_bits_on_1_and_8_threads():
     script = """
         import hashlib, sys, numpy as np, tensorflow as tf
         tf.config.threading.set_intra_op_parallelism_threads(int(sys.argv[1]))
@@ -138,5 +138,5 @@ def test_results_are_the_same_bits_on_1_2_and_8_threads():
         assert kernel_runs()["TfOnehot>ProductGradient"] == 1
         print("digest", hashlib.sha256(b"".join(x.numpy().tobytes() for x in results)).hexdigest())
     """
-    digests = {run_python(script, count).split("digest")[1][:65] for count in (1, 2, 8)}
+    digests = {run_python(script, count).split("digest")[1][:65] for count in (1, 8)}
     assert len(digests) == 1

@@ -15,7 +15,7 @@ from tests.fusion.support import (
     without_markers,
 )
 from tests.runtimes import every_runtime
-from tests.support import counting, run_python
+from tests.support import counting, crossed, run_python
 from tests.table import as_ragged
 from tf_onehot import explain, multi_hot, one_hot, one_hot_columns
 from tf_onehot._runtime.thresholds import Load
@@ -57,8 +57,10 @@ def compiled(function, jit):
 
 
 @pytest.mark.parametrize("jit", [False, True], ids=["graph", "xla"])
-@pytest.mark.parametrize("tape", ["inside", "outside", "in an outer function"])
-@pytest.mark.parametrize("function", [model, in_a_branch, in_a_loop, twice, curvature(model)])
+@crossed(
+    tape=["inside", "outside", "in an outer function"],
+    function=[model, in_a_branch, in_a_loop, twice, curvature(model)],
+)
 def test_gradients_wherever_the_tape_is(function, tape, jit):
     """The matrix has a NaN that an unfused product, or its gradient, would spread."""
     if jit and tape == "outside" and function is in_a_loop:
@@ -159,8 +161,7 @@ def test_a_long_bag_is_gathered_a_piece_at_a_time(name):
 
 
 @every_runtime
-@pytest.mark.parametrize("counts", [False, True])
-@pytest.mark.parametrize("kind", ["long", "of any size", "ragged"])
+@crossed(counts=[False, True], kind=["long", "of any size", "ragged"])
 def test_the_loops_convert(kind, counts, convert):
     def product(x):
         return (
@@ -214,8 +215,7 @@ def forward_mode(function, *sources):
 
 
 @pytest.mark.parametrize("differentiate", [jacobians, forward_mode])
-@pytest.mark.parametrize("place", ["inside", "outside"])
-@pytest.mark.parametrize("kind", ["short", "long", "ragged"])
+@crossed(place=["inside", "outside"], kind=["short", "long", "ragged"])
 def test_other_kinds_of_differentiation(kind, place, differentiate):
     ids = tf.tile(IDS[:3], [1, 35 if kind == "long" else 1])
     bags = as_ragged if kind == "ragged" else tf.identity

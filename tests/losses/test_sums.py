@@ -7,15 +7,14 @@ import tensorflow as tf
 from tests.losses import support
 from tests.losses.support import REDUCTIONS, assert_close, sample, spoil, with_gradient
 from tests.losses.test_keras import masked
-from tests.support import main_modes, name_of, run
+from tests.support import MAIN_MODES, crossed, main_modes, name_of, run
 from tf_onehot import losses
 from tf_onehot.losses import SparseCategoricalCrossentropy, SparseDice, SparseDiceCrossentropy
 
 CLASSES = [SparseCategoricalCrossentropy, SparseDice, SparseDiceCrossentropy]
 
 
-@main_modes
-@pytest.mark.parametrize("dtype", [np.int32, np.float32])
+@crossed(mode=MAIN_MODES, dtype=[np.int32, np.float32])
 @pytest.mark.parametrize("name", losses.__all__)
 def test_a_list_of_void_labels_is_as_one(name, dtype, mode):
     labels, x = sample((3, 8, 5), ignore=255)

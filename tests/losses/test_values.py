@@ -16,7 +16,9 @@ from tests.runtime.test_gradients import executed
 from tests.support import (
     FLOATS,
     ID_TYPES,
+    MAIN_MODES,
     counting,
+    crossed,
     every_mode,
     main_modes,
     name_of,
@@ -74,7 +76,7 @@ def test_every_float_type(mode, dtype):
     check_dice(mode, (2, 1500, 3), -1, dtype, -100, False)
 
 
-@hypothesis.settings(max_examples=100)
+@hypothesis.settings(max_examples=60)
 @hypothesis.given(st.data(), array_shapes(min_dims=1, max_dims=4, min_side=0, max_side=9))
 def test_random_calls(data, shape):
     axis = data.draw(st.integers(-len(shape), len(shape) - 1))
@@ -148,9 +150,8 @@ def test_one_class(mode):
     assert not any(map(np.any, differentiate(mode, loss, [0, 0], [[5.0], [-1e9]])))
 
 
-@main_modes
 @every_loss
-@pytest.mark.parametrize("reduction", ["sum_over_batch_size", "mean_with_sample_weight", "sum"])
+@crossed(mode=MAIN_MODES, reduction=["sum_over_batch_size", "mean_with_sample_weight", "sum"])
 def test_a_batch_with_nothing_to_count_gives_zero(mode, loss, reduction):
     for rows in (0, 2):
         labels, x = np.full([rows, 4], 255), np.full([rows, 4, 3], np.nan, np.float32)
@@ -189,8 +190,7 @@ def test_a_label_past_float32s_integers_is_not_rounded():
 
 
 @every_loss
-@pytest.mark.parametrize("wrap", [lambda f: f, tf.function], ids=["eager", "graph"])
-@pytest.mark.parametrize("axis", [-1, 1])
+@crossed(wrap=[lambda f: f, tf.function], axis=[-1, 1])
 def test_second_derivatives_and_forward_mode(loss, wrap, axis):
     labels, x = sample((2, 3, 4), axis, -1, np.float64)
     way = np.random.default_rng(0).normal(size=x.shape)

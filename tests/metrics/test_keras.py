@@ -8,7 +8,7 @@ import tensorflow as tf
 from tests.losses.support import sample
 from tests.metrics.support import assert_figures, expected, make_all
 from tests.runtime.test_gradients import executed
-from tests.support import needs_library, run_python
+from tests.support import crossed, needs_library, run_python
 from tf_onehot.losses import SparseCategoricalCrossentropy, SparseDiceCrossentropy
 from tf_onehot.metrics import F1Score, IoU, Perplexity, SparseCategoricalAccuracy
 
@@ -38,10 +38,9 @@ def check_fit_and_evaluate(weighted=False, **options):
         assert_figures({x: logs[names[x]] for x in NAMES}, {x: wanted[x] for x in NAMES})
 
 
-@pytest.mark.parametrize("jit", [False, True])
-@pytest.mark.parametrize(("activation", "weighted"), [(None, False), ("softmax", True)])
-def test_fit_and_evaluate_give_the_figure_for_all_positions(activation, weighted, jit):
-    check_fit_and_evaluate(weighted, activation=activation, jit_compile=jit)
+@crossed(jit=[True, False], activation=[None, "softmax"])
+def test_fit_and_evaluate_give_the_figure_for_all_positions(activation, jit):
+    check_fit_and_evaluate(weighted=bool(activation), activation=activation, jit_compile=jit)
 
 
 def test_mirrored_strategy_equals_one_device():

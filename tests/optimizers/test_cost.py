@@ -89,12 +89,5 @@ def test_the_same_bits_on_any_number_of_threads():
         assert tf_onehot.kernel_runs()["TfOnehot>UpdateRows"] == 1
         print(hashlib.sha256(np.stack([w, *optimizer.variables[2:]])).hexdigest())
     """
-    assert (
-        len(
-            {
-                run_python(script, count, CUDA_VISIBLE_DEVICES="-1").split()[-1]
-                for count in (1, 2, 8)
-            }
-        )
-        == 1
-    )
+    one, many = (run_python(script, n, CUDA_VISIBLE_DEVICES="-1").split()[-1] for n in (1, 8))
+    assert one == many

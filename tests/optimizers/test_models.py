@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from tests.fusion.support import fusion
 from tests.optimizers.support import KINDS, assert_close, lazy_and_reference
-from tests.support import HAS_LIBRARY, assert_same, counting, run_python
+from tests.support import HAS_LIBRARY, assert_same, counting, crossed, run_python
 from tf_onehot import layers
 from tf_onehot.optimizers import LazyAdam
 
@@ -56,8 +56,7 @@ def check_fit(first, error=1e-4, **options):
     return ran
 
 
-@pytest.mark.parametrize("first", FIRST)
-@pytest.mark.parametrize("options", [{}, {"jit_compile": True, "steps_per_execution": 3}], ids=str)
+@crossed(first=FIRST, options=[{}, {"jit_compile": True, "steps_per_execution": 3}])
 def test_fit(first, options):
     with fusion(stock=first == "stock"):
         ran = check_fit(first, **options)
@@ -69,8 +68,10 @@ def test_several_steps_in_one_call():
     assert check_fit("fused", steps_per_execution=3).get("RowGradient", 0) == STEPS * HAS_LIBRARY
 
 
-@pytest.mark.parametrize("first", ["fused", "rank 3", "OneHotDense", "Embedding"])
-@pytest.mark.parametrize("policy", ["mixed_bfloat16", "mixed_float16"])
+@crossed(
+    first=["fused", "rank 3", "OneHotDense", "Embedding"],
+    policy=["mixed_bfloat16", "mixed_float16"],
+)
 def test_mixed_precision(policy, first):
     keras.config.set_dtype_policy(policy)
     try:

@@ -15,7 +15,7 @@ from tests.optimizers.support import (
     lazy_and_reference,
     stepping,
 )
-from tests.support import HAS_LIBRARY, assert_same, counting, needs_library
+from tests.support import HAS_LIBRARY, assert_same, counting, crossed, needs_library
 from tf_onehot import multi_hot, one_hot, one_hot_columns
 from tf_onehot._product.product import columns_product
 from tf_onehot._runtime import library
@@ -115,8 +115,7 @@ def test_every_way_to_read_a_matrix(read, mode):
         assert ran["UpdateRows"] == 3
 
 
-@pytest.mark.parametrize("mode", MODES)
-@pytest.mark.parametrize("kind", KINDS)
+@crossed(mode=MODES, kind=KINDS)
 @settings(max_examples=3)
 @given(st.data())
 def test_random_steps(kind, mode, data):

@@ -34,9 +34,13 @@ def check(outputs, name):
         assert_same(outputs[key], expected[key])
 
 
-def skip_if_keras_is_too_old(name):
+def is_too_new(name):
     has_dense = "dense" in name or "lazy" in name
-    if has_dense and "quantization_config" not in keras.layers.Dense(1).get_config():
+    return has_dense and "quantization_config" not in keras.layers.Dense(1).get_config()
+
+
+def skip_if_keras_is_too_old(name):
+    if is_too_new(name):
         pytest.skip("this Keras is too old to read a newer one's Dense")
 
 
@@ -52,18 +56,21 @@ def test_saved_models(name):
     assert ran == (STORED[name]["runs"] if HAS_LIBRARY else {})
 
 
-@pytest.mark.parametrize("name", [name for name in STORED if name.endswith(".keras")])
-def test_importing_the_package_is_enough_to_load_a_keras_file(name, tmp_path):
-    skip_if_keras_is_too_old(name)
+def test_importing_the_package_is_enough_to_load_a_keras_file(tmp_path):
     script = """
         import sys, keras, numpy as np, tensorflow as tf
         import tf_onehot
-        model = keras.saving.load_model(sys.argv[1])
-        np.savez(sys.argv[2], **model(list(map(tf.constant, np.load(sys.argv[2]).values()))))
+        for path, data in zip(sys.argv[1::2], sys.argv[2::2]):
+            model = keras.saving.load_model(path)
+            np.savez(data, **model(list(map(tf.constant, np.load(data).values()))))
     """
-    np.savez(tmp_path / "data.npz", **arrays(STORED[name]["inputs"]))
-    run_python(script, FIXTURES / name, tmp_path / "data.npz")
-    check(np.load(tmp_path / "data.npz"), name)
+    names = [name for name in STORED if name.endswith(".keras") and not is_too_new(name)]
+    files = {name: tmp_path / f"{i}.npz" for i, name in enumerate(names)}
+    for name, data in files.items():
+        np.savez(data, **arrays(STORED[name]["inputs"]))
+    run_python(script, *(x for name, data in files.items() for x in (FIXTURES / name, data)))
+    for name, data in files.items():
+        check(np.load(data), name)
 
 
 @pytest.mark.parametrize("name", [name for name in STORED if name.endswith(".keras")])

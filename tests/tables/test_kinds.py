@@ -13,7 +13,7 @@ import tensorflow as tf
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.support import assert_canonical, assert_same, run
+from tests.support import assert_canonical, assert_same, crossed, run
 from tests.tables.support import EVERYTHING, FRAMES, adapted, as_dataset, people, reference
 from tf_onehot._table import crosses, scan, statistics
 from tf_onehot.layers import OneHotTable
@@ -86,8 +86,7 @@ def test_every_kind_of_data_teaches_the_same_whatever_its_batches(monkeypatch):
         assert_same(tf.concat(list(source), 0), table(data))
 
 
-@pytest.mark.parametrize("sparse", [False, True])
-@pytest.mark.parametrize("mode", ["graph", "dynamic", "shapeless", "data", "stock"])
+@crossed(sparse=[False, True], mode=["graph", "dynamic", "shapeless", "data", "stock"])
 def test_every_mode(mode, sparse):
     table = adapted(people(0, 40), **EVERYTHING, strict=True, drop="first", sparse=sparse)
     keys, dense = table.as_tensors(people(0, 40)), tf.sparse.to_dense if sparse else tf.identity
