@@ -49,7 +49,7 @@ def _saved(encode: _Encode, x: tf.Tensor) -> Call:
 
 
 def _allocated(call: Call) -> float:
-    """Peak bytes in TensorFlow's allocator, which counts only with oneDNN on."""
+    """Peak bytes in TensorFlow's allocator, which counts only large tensors, with oneDNN on."""
     tf.config.experimental.reset_memory_stats("CPU:0")
     before = tf.config.experimental.get_memory_info("CPU:0")["current"]
     call()
@@ -80,7 +80,7 @@ def _measure(x: tf.Tensor, ours: _Encode, stock: _Encode) -> dict[str, float]:
 
 if __name__ == "__main__":
     chars = partial(tf_onehot.one_hot_chars, alphabet="ACGT", length=150)
-    cases = {
+    cases: dict[str, _Case] = {
         "`one_hot` of 8 × 512, depth 32,000": _one_hot([8, 512], 32000),
         "32, depth 10": _one_hot([32], 10),
         "1,024, depth 1,000": _one_hot([1024], 1000),

@@ -1,6 +1,7 @@
 """Training on the flights, through to a held-out score: tables, and the lazy optimizers."""
 
 import contextlib
+import io
 import time
 from collections.abc import Callable
 from functools import partial
@@ -18,6 +19,7 @@ from examples.flights_data import COLUMNS, NUMERIC, labelled_flights
 from .timing import print_table
 
 BATCH, EPOCHS, CROSS, DAYS = 4096, 3, ("month", "day"), 372
+_DATES: Any = {CROSS: DAYS}
 _Predict = Callable[[pd.DataFrame], Any]
 _flights = labelled_flights()
 TUNING, HELD_OUT, SEEN = _flights[:30_000], _flights[30_000:90_000], _flights[90_000:]
@@ -33,8 +35,8 @@ def _train(inputs: Any, logits: Any, optimizer: Any, batches: Any, epochs: int) 
 def _ours(optimizer: Any = None) -> _Predict:
     """The linear model or, given an optimizer, the manual's wide and deep one."""
     keras.utils.set_random_seed(0)
-    wide = {(*CROSS, "origin", "hour"): 2**14, ("tailnum", "dest"): 2**17}
-    crosses, size, epochs = (wide, 1024, 1) if optimizer else ({CROSS: DAYS}, BATCH, EPOCHS)
+    wide: Any = {(*CROSS, "origin", "hour"): 2**14, ("tailnum", "dest"): 2**17}
+    crosses, size, epochs = (wide, 1024, 1) if optimizer else (_DATES, BATCH, EPOCHS)
     (table := tf_onehot.layers.OneHotTable(numeric=NUMERIC, crosses=crosses)).adapt(SEEN, COLUMNS)
     logits = keras.layers.Dense(1)(encoded := table(inputs := table.get_inputs()))
     if optimizer:
@@ -54,7 +56,7 @@ def _feature_space() -> _Predict:
     kinds = {tf.string: "string_categorical", tf.int64: "integer_categorical"}
     features = {name: kinds[x.dtype] for name, x in seen.items()} | numbers
     space = keras.utils.FeatureSpace(features, crosses=[CROSS], crossing_dim=DAYS)
-    with contextlib.redirect_stdout(None):  # No progress bar.
+    with contextlib.redirect_stdout(io.StringIO()):  # No progress bar.
         space.adapt(tf.data.Dataset.from_tensors(seen))
     batches = tf.data.Dataset.from_tensor_slices((seen, SEEN.late)).batch(BATCH).cache()
     inputs, logits = space.get_inputs(), keras.layers.Dense(1)(space.get_encoded_features())

@@ -5,7 +5,7 @@ XLA takes no strings, so under it they become ids or one-hots in `tf.data`.
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import keras
@@ -45,7 +45,7 @@ def _coin_flips(batch: int) -> np.ndarray:
     return np.random.default_rng(1).integers(2, size=(BATCHES * batch, 1)).astype(np.float32)
 
 
-def _from_ids(way: str, ids: Any, depths: list[int], units: int, *numbers: Any) -> Any:
+def _from_ids(way: str, ids: Any, depths: Sequence[int], units: int, *numbers: Any) -> Any:
     if way == EMBEDDING:
         starts = np.cumsum([0, *depths[:-1]]).astype(ids.dtype)
         sums = ops.sum(layers.Embedding(sum(depths), units)(ids + starts), 1)

@@ -59,7 +59,8 @@ def _products(xla: bool) -> _Races:
                 switches.set_fusion(fuse)
                 calls.append(traced(step, *inputs, xla=xla))
                 calls[-1]()
-            yield f"{batch} × {count} {kind}, {depth} cells each, {units} units", *calls[::-1]
+            unfused, fused = calls
+            yield f"{batch} × {count} {kind}, {depth} cells each, {units} units", fused, unfused
 
 
 def _sweep(title: str, races: _Races, error: float) -> None:
