@@ -1,7 +1,6 @@
 import gc
 import os
 
-gc.set_threshold(50_000)  # Tracing makes so many objects that the default slows it.
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 # Or a library that fails to load would hide behind the stock forms.
 os.environ.setdefault("TF_ONEHOT_KERNELS", "1")
@@ -12,6 +11,7 @@ import hypothesis
 import pytest
 
 pytest.register_assert_rewrite("tests.support")
+gc.set_threshold(50_000)  # Tracing makes so many objects that the default slows it.
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=150, database=None
