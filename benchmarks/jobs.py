@@ -87,8 +87,9 @@ def _plot(modes: dict[str, dict[str, dict[str, float]]]) -> None:
     for axes, (mode, rows) in zip(panels, modes.items(), strict=True):
         over_same = [row.get(KERAS, row.get(EMBEDDING, 0)) / row[OURS] for row in rows.values()]
         over_best = [row["× the faster"] for row in rows.values()]
-        pale = axes.barh([*rows], over_same, color="#b9d3ea", label="Over Keras's one-hot model")
-        axes.barh([*rows], over_best, color="#1f6fb2", label="Over the fastest plain Keras")
+        names = [name + ",\nLazyAdam over Adam" * ("hashed" in name) for name in rows]
+        pale = axes.barh(names, over_same, color="#b9d3ea", label="Over Keras's one-hot model")
+        axes.barh(names, over_best, color="#1f6fb2", label="Over its fastest, in that mode")
         pairs = zip(over_best, over_same, strict=True)
         axes.bar_label(pale, [f" {a:.1f}×" + f" / {b:.1f}×" * (b > a) for a, b in pairs])
         axes.axvline(1, color="black", linewidth=0.8)

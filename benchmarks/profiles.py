@@ -31,6 +31,6 @@ def _profile(name: str, xla: bool) -> None:
 
 
 if __name__ == "__main__":
-    for job in sys.argv[1:] or ["narrow table", "segmentation", "DNA"]:
+    for job in sys.argv[1:] or ["DNA", "flights", "narrow table", "segmentation"]:
         _profile(job, xla=False)
         _profile(job, xla=True)

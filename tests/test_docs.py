@@ -1,6 +1,7 @@
 """Every example in the docs and the docstrings runs, and prints what it says."""
 
 import doctest
+import inspect
 import re
 
 import keras
@@ -50,3 +51,21 @@ def test_pages(page, tmp_path, monkeypatch):
 @pytest.mark.parametrize("item", DOCUMENTED, ids=lambda item: item.__name__)
 def test_docstrings(item):
     check(item.__doc__, item.__name__, {"keras": keras, "tf_onehot": tf_onehot})
+
+
+@pytest.mark.parametrize("page", ["api", "losses", "metrics", "tables"])
+def test_the_signatures_shown_are_the_real_ones(page):
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / f"docs/{page}.md").read_text(), re.S)
+    shown = re.findall(r"^([\w.]+)\((.*?)(?:, \.\.\.)?\)$", "".join(blocks), re.S | re.M)
+    names = {**vars(tf_onehot.losses), **vars(tf_onehot.metrics), "tf_onehot": tf_onehot, "tf": tf}
+    assert shown
+    for name, arguments in shown:
+        listed = inspect.signature(eval(f"(lambda {arguments}: None)", names)).parameters
+        real = inspect.signature(eval(name, names)).parameters
+        assert list(listed) == list(real)[: len(listed)], name
+        for key, each in listed.items():
+            assert each.kind == real[key].kind and each.default in (
+                ...,
+                each.empty,
+                real[key].default,
+            ), name

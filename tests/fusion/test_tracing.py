@@ -57,10 +57,8 @@ def compiled(function, jit):
 
 
 @pytest.mark.parametrize("jit", [False, True], ids=["graph", "xla"])
-@crossed(
-    tape=["inside", "outside", "in an outer function"],
-    function=[model, in_a_branch, in_a_loop, twice, curvature(model)],
-)
+@pytest.mark.parametrize("tape", ["inside", "outside", "in an outer function"])
+@pytest.mark.parametrize("function", [model, in_a_branch, in_a_loop, twice, curvature(model)])
 def test_gradients_wherever_the_tape_is(function, tape, jit):
     """The matrix has a NaN that an unfused product, or its gradient, would spread."""
     if jit and tape == "outside" and function is in_a_loop:

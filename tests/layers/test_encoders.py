@@ -6,7 +6,7 @@ import pytest
 import tensorflow as tf
 
 from tests import reference
-from tests.support import ROOT, assert_canonical, assert_same, crossed, our_kernel, run, run_python
+from tests.support import ROOT, assert_canonical, assert_same, our_kernel, run, run_python
 from tf_onehot.layers import CategoryEncoding, OneHot, OneHotColumns
 
 # bfloat16 would round 301, and float16 2049.
@@ -42,7 +42,8 @@ def model_of(layer, shape=(None, 2), dtype="int32", **options):
 
 
 @every_layer
-@crossed(id_type=["int32", "float32"], mode=["eager", "function", "data", "predict", "xla"])
+@pytest.mark.parametrize("id_type", ["int32", "float32"])
+@pytest.mark.parametrize("mode", ["eager", "function", "data", "predict", "xla"])
 def test_layers_are_right_and_as_declared_under_every_policy(kind, id_type, mode, compute_dtype):
     make, expected = LAYERS[kind]
     layer, ids = make(), IDS.astype(id_type)

@@ -67,8 +67,17 @@ void CheckAllButTheNewestBytesAreOfferedBack() {
   REQUIRE(offered == 80 * kMb, "the older one, at once");
   for (int call = 0; call < 1000; ++call) use_both();
   REQUIRE(offered < 100 * 80 * kMb, "not on every call of a loop");
-  for (int wait = 0; offered == 80 * kMb; ++wait) {
-    REQUIRE(wait < 6000, "again, with no further call");
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+  if (fork() == 0) {
+    offered = 0;
+    use_both();
+    _exit(offered == 0);
+  }
+  int status;
+  REQUIRE(wait(&status) > 0 && status == 0, "a child does not share the pause");
+#endif
+  for (int nap = 0; offered == 80 * kMb; ++nap) {
+    REQUIRE(nap < 6000, "again, with no further call");
     usleep(10000);
   }
   REQUIRE(offered % (80 * kMb) == 0, "never the newer one");

@@ -56,7 +56,8 @@ def check_fit(first, error=1e-4, **options):
     return ran
 
 
-@crossed(first=FIRST, options=[{}, {"jit_compile": True, "steps_per_execution": 3}])
+@pytest.mark.parametrize("first", FIRST)
+@pytest.mark.parametrize("options", [{}, {"jit_compile": True, "steps_per_execution": 3}], ids=str)
 def test_fit(first, options):
     with fusion(stock=first == "stock"):
         ran = check_fit(first, **options)
