@@ -22,6 +22,7 @@ class Call:
     def __init__(self, seed):
         self.rng = rng = np.random.default_rng(seed)
         self.faults = []
+        self.xla_refuses = False
         self.raw = self.chance(0.4) and HAS_LIBRARY
         self.strict = not self.raw and self.chance(0.15)
         self.sparse = not self.raw and self.chance(0.1)
@@ -99,6 +100,8 @@ class Call:
             bags = list(map(slice, splits, splits[1:]))
             if self.fault("splits"):
                 splits[self.rng.integers(len(splits))] = self.pick([-1, len(ids) + 1, 2**40])
+            # The check of ragged weights needs a result that can hold NaN.
+            self.xla_refuses = weights is not None and np.dtype(self.dtype).kind in "biu"
 
         def call():
             if self.raw:
@@ -151,11 +154,10 @@ def check(seed):
     draw = call.pick([call.one_hot, call.one_hot, call.multi_hot, call.columns])
     actual, expected = draw()
     if not call.raw and call.chance(0.01):
-        actual = tf.function(
-            actual,
-            autograph=False,
-            jit_compile=not (call.sparse or call.strict or call.faults) and call.chance(0.3),
-        )
+        xla = not (call.sparse or call.strict or call.faults) and call.chance(0.3)
+        actual = tf.function(actual, autograph=False, jit_compile=xla)
+        if xla and call.xla_refuses:
+            call.faults.append("XLA")
     if call.faults:
         with pytest.raises(ERRORS):
             actual()
