@@ -187,6 +187,26 @@ def test_no_rows_or_empty_bags(shape, counts):
         assert_close((concrete if jit else without_markers(concrete))(*args), both(*args))
 
 
+@pytest.mark.parametrize("rows", [0, 3])
+@pytest.mark.parametrize("counts", [False, True])
+def test_ragged_bags_with_no_ids(rows, counts):
+    def product(ids, splits, w):
+        bags = tf.RaggedTensor.from_row_splits(ids, splits, validate=False)
+        return multi_hot(bags, 5000, counts=counts) @ w
+
+    both = with_gradients(product)
+    args = tf.zeros([0], tf.int32), tf.zeros([rows + 1], tf.int64), whole_numbers(5000, 3)
+    specs = (
+        tf.TensorSpec([None], tf.int32),
+        tf.TensorSpec([None], tf.int64),
+        tf.TensorSpec([5000, 3]),
+    )
+    for jit in (False, True):
+        concrete = compiled(both, jit).get_concrete_function(*specs)
+        assert any("_fused" in op.name for op in concrete.graph.get_operations())
+        assert_close((concrete if jit else without_markers(concrete))(*args), both(*args))
+
+
 @pytest.mark.parametrize("shape", [(0, 0), (3, 0), (2, 0, 0), (2, 3, 0)])
 def test_empty_bags_keep_their_rows_through_a_reshape(shape):
     def product(x):

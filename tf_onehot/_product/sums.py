@@ -6,6 +6,7 @@ long bags go through a loop, a piece at a time.
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import tensorflow as tf
 
@@ -156,10 +157,13 @@ def _sum_of_rows(matrix: tf.Tensor, entries: Entries, lead: tf.Tensor) -> tf.Ten
 
     if _is_short(entries):
         return of(entries)
+    if entries.rows is not None:  # A spare entry needs a row, and XLA cannot scatter into none.
+        lead += constant(1, tf.int32)
     if matrix.dtype == tf.float16:  # Once, not for each piece.
         matrix = tf.cast(matrix, tf.float32)
     zeros = tf.fill(join(lead, tf.shape(matrix)[1:]), constant(0, sum_type(matrix.dtype)))
-    return _in_pieces(entries, lead[0], lambda total, piece: total + of(piece), zeros)
+    total = _in_pieces(entries, lead[0], lambda total, piece: total + of(piece), zeros)
+    return total if entries.rows is None else total[:-1]
 
 
 def lead_of(part: Part) -> tf.Tensor:
@@ -179,6 +183,11 @@ def multiply(parts: Sequence[Part], matrix: tf.Tensor) -> tf.Tensor:
     dtype = sum_type(matrix.dtype)
     sums += [times(tf.cast(x, dtype), matrix[rows]) for x, rows in _numeric(parts)]
     return tf.add_n(sums)  # Unlike `+`, it refuses parts with other numbers of rows.
+
+
+def _with_spare_row(x: tf.Tensor) -> tf.Tensor:
+    """So that a spare entry has one to read, even in an empty batch."""
+    return tf.pad(x, constant([[0, 1], [0, 0]], tf.int32))
 
 
 def _spread_rows(upstream: tf.Tensor, entries: Entries) -> tuple[tf.Tensor, tf.Tensor]:
@@ -215,8 +224,8 @@ def spread(
         cells, terms = (x[0] if len(x) == 1 else join(*x) for x in zip(*lists, strict=True))
         return tf.math.unsorted_segment_sum(terms, cells, count)
 
-    def add(total: tf.Tensor, piece: Entries) -> tf.Tensor:
-        return total + sums(_spread_rows(upstream, piece))
+    def add(read: tf.Tensor, total: tf.Tensor, piece: Entries) -> tf.Tensor:
+        return total + sums(_spread_rows(read, piece))
 
     lists = [_spread_rows(upstream, entries) for entries in groups if _is_short(entries)]
     for (x, _), rows in zip(_numeric(parts), places, strict=True):
@@ -228,8 +237,9 @@ def spread(
     total = sums(*lists) if lists else tf.fill(shape, constant(0, upstream.dtype))
     for entries in groups:
         if not _is_short(entries):
+            read = upstream if entries.rows is None else _with_spare_row(upstream)
             # Each piece costs a pass over the result, so it may as well be as large.
-            total = _in_pieces(entries, tf.reduce_prod(lead), add, total, least=width)
+            total = _in_pieces(entries, tf.reduce_prod(lead), partial(add, read), total, width)
     return total
 
 
@@ -258,7 +268,7 @@ def dots(matrix: tf.Tensor, upstream: tf.Tensor, entries: Entries) -> tf.Tensor:
     flat, rows, upstream = (
         with_spare(flatten(cells), -1),
         with_spare(flatten(rows), 0),
-        as_matrix(upstream),
+        _with_spare_row(as_matrix(upstream)),
     )
 
     def add(total: tf.Tensor, places: tf.Tensor) -> tf.Tensor:
