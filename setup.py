@@ -14,7 +14,7 @@ from tools import toolchain
 from tools.library import Builder
 
 OLDEST, *_, NEWEST = toolchain.platforms.TENSORFLOW_MINORS
-REQUIRED = ["narwhals>=2.0", "numpy"]
+REQUIRED = ["narwhals>=2.0", toolchain.NUMPY]
 
 
 class BuildWheel(bdist_wheel):
@@ -44,7 +44,7 @@ def with_library(tensorflow: toolchain.TensorFlow | None) -> dict[str, Any]:
         requirement = f"tensorflow>={OLDEST},<={NEWEST}.99"
     return {
         "install_requires": [requirement, *REQUIRED],
-        "setup_requires": [] if tensorflow else [requirement],
+        "setup_requires": [] if tensorflow else [requirement, toolchain.NUMPY],
         "ext_modules": [Extension("tf_onehot._kernels", sources=[])],
         "cmdclass": {"build_ext": BuildLibrary, "bdist_wheel": BuildWheel},
     }

@@ -22,6 +22,9 @@ _ROOT = Path(__file__).resolve().parent.parent
 # Not imported, since that would import the package, and with it TensorFlow.
 platforms = types.SimpleNamespace(**runpy.run_path(str(_ROOT / "tf_onehot/_runtime/platforms.py")))
 
+# No supported TensorFlow can be imported beside a later one, and none of them says so.
+NUMPY = "numpy<2.6"
+
 # One for each generation in common use. A GPU runs code built for a lower minor
 # version of its generation, and compiles the PTX if it is newer than all.
 COMMON_ARCHITECTURES = (60, 70, 75, 80, 90, 100, 120)

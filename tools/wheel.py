@@ -25,7 +25,16 @@ def _tensorflow(minor: str) -> toolchain.TensorFlow:
     """Installs it, in an environment of its own. Both distributions take the same library."""
     python = Path("build/wheel", minor, "bin/python").absolute()
     _python("uv", "--quiet", "venv", "--allow-existing", "-p", sys.executable, python.parent.parent)
-    _python("uv", "--quiet", "pip", "install", "-p", python, f"tensorflow-cpu=={minor}.*")
+    _python(
+        "uv",
+        "--quiet",
+        "pip",
+        "install",
+        "-p",
+        python,
+        f"tensorflow-cpu=={minor}.*",
+        toolchain.NUMPY,
+    )
     found = toolchain.tensorflow_of(str(python), "-E")
     assert found and found.minor == minor
     return found

@@ -46,6 +46,7 @@ def test_a_wheel_installs_and_brings_the_tensorflow_that_it_was_built_for(tmp_pa
         zipfile.ZipFile(wheel).read(next(n for n in names if n.endswith("METADATA"))).decode()
     )
     assert re.search(rf"Requires-Dist: tensorflow(-cpu)?=={MINOR}\.\*", metadata)
+    assert "Requires-Dist: numpy<2.6" in metadata
     (installed,) = check_installation(fresh_python(tmp_path / "env", wheel))
     assert f"=={MINOR}." in installed
 
