@@ -105,6 +105,9 @@ def _block(name, seen, new, options, **categorical):
         hashing = keras.layers.Hashing(buckets)
         return np.array([np.arange(buckets) == (-1 if x is None else hashing([x])) for x in new])
     if isinstance(bins := options.get("bins", {}).get(name), int):
+        # scikit-learn before 1.10 drops an edge at the largest value, unless one is larger.
+        seen = sorted(x for x in seen if x is not None)
+        seen[-1] += 1
         method = {"quantile_method": "averaged_inverted_cdf"}
         return _of_present(
             preprocessing.KBinsDiscretizer(bins, encode="onehot-dense", **method), seen, new

@@ -190,6 +190,13 @@ def test_a_value_on_an_edge_goes_above_and_the_one_before_it_below(edge, form):
     assert_same(table({"x": form(values)}), np.eye(2, dtype=np.float32))
 
 
+def test_a_quantile_at_the_largest_value_gives_it_a_bin():
+    table = adapted({"x": [0] * 6 + [1] * 4}, bins={"x": 4})
+    assert table.get_feature_names() == ["x_[-inf, 1)", "x_[1, inf)"]
+    assert_same(table({"x": [0, 1]}), np.eye(2, dtype=np.float32))
+    assert adapted({"x": [1] * 4}, bins={"x": 4}).depths == (1,)
+
+
 @pytest.mark.parametrize("order", [np.asarray, np.sort])
 def test_quantiles_of_many_values_are_close_and_take_bounded_memory(order):
     values, sketch = order(np.random.default_rng(0).lognormal(size=2**20)), statistics.Quantiles()

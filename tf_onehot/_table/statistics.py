@@ -62,14 +62,14 @@ class Quantiles:
         self._values, self._weights = values[starts], np.add.reduceat(weights, starts)
 
     def edges(self, bins: int) -> tuple[float, ...]:
-        """As scikit-learn's `KBinsDiscretizer`, without those that would leave a bin no width."""
+        """As scikit-learn's `KBinsDiscretizer`. An edge at the largest value gives it a bin."""
         if not len(values := self._values):
             return ()
         ranks = np.cumsum(self._weights)
         wanted = np.arange(1, bins) * ranks[-1] / bins
         low, high = (values[np.searchsorted(ranks, wanted, side)] for side in ("left", "right"))
         edges = np.unique(low / 2 + high / 2)
-        return tuple(edges[(edges > values[0]) & (edges < values[-1])].tolist())
+        return tuple(edges[edges > values[0]].tolist())
 
 
 class Statistics:
