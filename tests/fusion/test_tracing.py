@@ -188,19 +188,17 @@ def test_no_rows_or_empty_bags(shape, counts):
 
 
 @pytest.mark.parametrize("rows", [0, 3])
-@pytest.mark.parametrize("counts", [False, True])
-def test_ragged_bags_with_no_ids(rows, counts):
-    def product(ids, splits, w):
+@pytest.mark.parametrize("kind", ["marks", "weights"])
+def test_ragged_bags_with_no_ids(rows, kind):
+    def product(ids, splits, weights, w):
         bags = tf.RaggedTensor.from_row_splits(ids, splits, validate=False)
-        return multi_hot(bags, 5000, counts=counts) @ w
+        options = {"counts": True, "weights": bags.with_values(weights)}
+        return multi_hot(bags, 5000, **(options if kind == "weights" else {})) @ w
 
     both = with_gradients(product)
-    args = tf.zeros([0], tf.int32), tf.zeros([rows + 1], tf.int64), whole_numbers(5000, 3)
-    specs = (
-        tf.TensorSpec([None], tf.int32),
-        tf.TensorSpec([None], tf.int64),
-        tf.TensorSpec([5000, 3]),
-    )
+    lists = tf.zeros([0], tf.int32), tf.zeros([rows + 1], tf.int64), tf.zeros([0])
+    args = *lists, whole_numbers(5000, 3)
+    specs = *(tf.TensorSpec([None], x.dtype) for x in lists), tf.TensorSpec([5000, 3])
     for jit in (False, True):
         concrete = compiled(both, jit).get_concrete_function(*specs)
         assert any("_fused" in op.name for op in concrete.graph.get_operations())

@@ -268,7 +268,7 @@ def dots(matrix: tf.Tensor, upstream: tf.Tensor, entries: Entries) -> tf.Tensor:
     flat, rows, upstream = (
         with_spare(flatten(cells), -1),
         with_spare(flatten(rows), 0),
-        _with_spare_row(as_matrix(upstream)),
+        as_matrix(upstream),
     )
 
     def add(total: tf.Tensor, places: tf.Tensor) -> tf.Tensor:
