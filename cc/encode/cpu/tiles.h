@@ -29,11 +29,11 @@ struct Canvas {
         loops(ByteLoopsFor(machine.target)),
         out(static_cast<char*>(out)),
         elements(elements),
-        size(size),
-        stores(machine.stores.value_or(
-            StoresFor(machine.target, elements * size))),
-        streams(loops.stream && stores == Stores::kStream),
-        stages(streams || stores == Stores::kPrefetch) {
+        size(size) {
+    const Stores stores =
+        machine.stores.value_or(StoresFor(machine.target, elements * size));
+    streams = loops.stream && stores == Stores::kStream;
+    stages = streams || stores == Stores::kPrefetch;
     WithWord(size, [&](auto word) {
       memcpy(&word, on, sizeof(word));
       paint.on = Repeat(word);
@@ -60,8 +60,7 @@ struct Canvas {
   char* const out;
   const int64_t elements;
   const int size;
-  const Stores stores;
-  const bool streams, stages;
+  bool streams, stages;
   Paint paint;
 };
 
