@@ -2,9 +2,10 @@ import re
 import sys
 
 import numpy as np
+import pandas as pd
 from sklearn.preprocessing import OneHotEncoder
 
-from examples.flights_data import COLUMNS, load_flights, read_flights
+from examples.flights_data import COLUMNS, read_flights
 from tf_onehot import one_hot_columns
 from tf_onehot.layers import OneHotTable
 
@@ -12,7 +13,9 @@ from .support import assert_same, shell
 
 
 def test_columns_equal_scikit_learn_on_every_flight():
-    codes, depths = load_flights()
+    columns = [pd.Categorical(cells) for _, cells in read_flights()[COLUMNS].items()]
+    codes = np.int32([column.codes for column in columns]).T  # -1 where a value is missing.
+    depths = [len(column.categories) for column in columns]
     assert (len(codes), sum(depths), (codes < 0).sum()) == (336_776, 4199, 2512)
     categories = [np.arange(depth) for depth in depths]
     encoder = OneHotEncoder(categories=categories, handle_unknown="ignore", dtype=np.float32)
