@@ -146,7 +146,9 @@ def assert_canonical(actual, expected):
 
 
 def python_command(script, *args):
-    return [sys.executable, "-c", textwrap.dedent(script), *map(str, args)]
+    # Collecting garbage takes a quarter of the time to import TensorFlow and leave.
+    setup = "import atexit, gc; gc.set_threshold(50_000); atexit.register(gc.freeze)\n"
+    return [sys.executable, "-c", setup + textwrap.dedent(script), *map(str, args)]
 
 
 def environment(has_package=True, **variables):

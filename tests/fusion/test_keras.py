@@ -70,7 +70,8 @@ def make_model(name, depth, jit_compile=False, **options):
 def use(model, rows=22, batch=8):
     """Fits, evaluates and predicts. The last batch is shorter."""
     ids = np.random.default_rng(0).integers([40, 3], size=(rows, 2), dtype=np.int32)
-    data = tf.data.Dataset.from_tensor_slices((ids, np.float32(ids[:, :1] % 2))).batch(batch)
+    batches = tf.data.Dataset.range(0, rows, batch).map(lambda i: tf.constant(ids)[i : i + batch])
+    data = batches.map(lambda x: (x, tf.cast(x[:, :1] % 2, tf.float32)))
     before = model.get_weights()
     model.fit(data, shuffle=False, verbose=0)
     assert not any(map(np.array_equal, before, model.get_weights()))

@@ -1,6 +1,7 @@
 """Builds the mock device, and a copy of the package and its tests that launches on it."""
 
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tools import toolchain
@@ -17,5 +18,7 @@ if __name__ == "__main__":
     shutil.copy("pyproject.toml", FOLDER)
     launch = builder.compile_loop("tests/mock_gpu/launch.cc")
     wrap = "-Wl,--wrap=_ZN10tensorflow16KernelDefBuilder10HostMemoryEPKc"
-    builder.build(package / tensorflow.library_name, None, [launch, wrap])
-    builder.link([builder.compile_glue("tests/mock_gpu/device.cc")], FOLDER / "device.so")
+    with ThreadPoolExecutor() as pool:
+        device = pool.submit(builder.compile_glue, "tests/mock_gpu/device.cc")
+        builder.build(package / tensorflow.library_name, None, [launch, wrap])
+    builder.link([device.result()], FOLDER / "device.so")

@@ -95,7 +95,8 @@ def test_a_bad_cap_is_refused(setting, monkeypatch):
 
 def test_fork_and_exit_with_live_tensors():
     with_prelude("""
-import builtins, threading
+import atexit, builtins, gc, threading
+atexit.unregister(gc.freeze)  # So that it leaves as a program does.
 held = encode(40)
 check(40)
 if os.fork() == 0:
