@@ -6,7 +6,7 @@ import pytest
 import tensorflow as tf
 
 from tests.fusion.support import fusion, trace, without_markers
-from tests.support import FLOATS, counting
+from tests.support import FLOATS, counting, crossed
 from tf_onehot import explain, layers, multi_hot, one_hot, one_hot_columns
 
 DEPTH, RATE, SEED = 400, 0.25, tf.constant([1, 2])
@@ -54,8 +54,7 @@ def revealed(encode, mode="graph"):
     return lambda seed: call(*args, tf.constant(seed)), args[-1]
 
 
-@pytest.mark.parametrize("mode", ["graph", "xla", "stock"])
-@pytest.mark.parametrize("name", ENCODINGS)
+@crossed(name=ENCODINGS, mode=["graph", "xla", "stock"])
 def test_cells_are_dropped_whole_at_the_rate_and_gradients_use_the_same_mask(name, mode):
     call, upstream = revealed(encode := ENCODINGS[name], mode)
     (dropped, *gradients), whole = call([1, 2]), encode(IDS, NUMERIC).numpy()

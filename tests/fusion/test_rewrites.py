@@ -6,7 +6,7 @@ import tensorflow as tf
 
 import tf_onehot
 from tests.fusion.support import compare, each_alone, fusion, trace, whole_numbers
-from tests.support import FLOATS, ID_TYPES, assert_same, counting, run_python
+from tests.support import FLOATS, ID_TYPES, assert_same, counting, crossed, run_python
 from tests.table import as_ragged
 from tf_onehot import multi_hot, one_hot, one_hot_columns
 
@@ -154,10 +154,9 @@ def assert_fused(ran, left):
 
 
 @each_alone
-@pytest.mark.parametrize("known", [False, True], ids=["unknown batch", "known batch"])
-@cases(FUSED)
-def test_our_encodings_are_fused(encode, known, by):
-    assert_fused(*times_matrix(encode, known=known, by=by))
+@crossed(name=FUSED, known=[False, True])
+def test_our_encodings_are_fused(name, known, by):
+    assert_fused(*times_matrix(FUSED[name], known=known, by=by))
 
 
 @each_alone

@@ -26,7 +26,7 @@ def make(*arguments, **options):
         ("cpu_test.plain", 3),
         ("cpu_test.address", 11),
         ("cpu_test.thread", 41),
-        ("cuda_host_test.address", 3),
+        ("cuda_host_test.address", 5),
         ("sparse_test.address", 1),
         ("sparse_test.thread", 1),
         ("product_test.plain", 3),

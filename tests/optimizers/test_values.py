@@ -104,8 +104,7 @@ def check(kind, read, mode, given_ids, units=3, dtype=tf.float32, error=2e-5, **
     return ran
 
 
-@pytest.mark.parametrize("mode", MODES)
-@pytest.mark.parametrize("read", READS)
+@crossed(read=READS, mode=MODES)
 def test_every_way_to_read_a_matrix(read, mode):
     with all_are_large():
         ran = check("adam", read, mode, batches(0, [9, 0, 9] if mode != "graph" else [9, 9, 9]))

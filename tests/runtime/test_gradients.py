@@ -8,7 +8,7 @@ import pytest
 import tensorflow as tf
 from tensorflow.python.eager import context
 
-from tests.support import assert_same, counting, shell
+from tests.support import assert_same, counting, crossed, shell
 from tests.table import CASES, IDS, PORTABLE
 from tf_onehot import layers, losses, multi_hot
 from tools import toolchain
@@ -112,12 +112,11 @@ TAPES = {
 }
 
 
-@pytest.mark.parametrize("is_captured", [False, True], ids=["ids given", "eager ids"])
 @pytest.mark.parametrize(
     ("body", "tape"),
     [("cond", "outside"), ("cond", "inside"), ("cond", "nested"), ("while", "outside")],
 )
-@pytest.mark.parametrize("name", DIFFERENTIABLE)
+@crossed(name=DIFFERENTIABLE, is_captured=[False, True])
 def test_a_body_may_capture_its_tensors_straight_from_outside(name, body, tape, is_captured):
     ids, x = tf.constant(IDS % 2), tf.reshape(tf.range(1.0, 9), [4, 2]) / 9
 
