@@ -16,6 +16,7 @@ import tf_onehot
 from tf_onehot._runtime import library
 
 ROOT = Path(__file__).parent.parent
+IS_OLD_TF = tf.__version__.startswith(("2.20.", "2.21."))
 
 # `make test-without-library` runs with TF_ONEHOT_KERNELS=0.
 HAS_LIBRARY = library.ops is not None

@@ -9,11 +9,10 @@ import tensorflow as tf
 
 from tests import reference
 from tests.runtimes import on_litert, on_onnx
-from tests.support import assert_same, crossed, our_kernel, run, run_python
+from tests.support import IS_OLD_TF, assert_same, crossed, our_kernel, run, run_python
 from tests.table import CASES, IDS, PORTABLE, weighted
 from tf_onehot import multi_hot, one_hot
 
-IS_OLD_TF = tf.__version__.startswith(("2.20.", "2.21."))
 # The last for Python 3.10. Its OneHot divides by zero on no ids.
 IS_OLD_ONNX = onnxruntime.__version__.startswith("1.23.")
 

@@ -23,7 +23,7 @@ from tests.fusion.support import (
     without_markers,
 )
 from tests.runtimes import on_litert, on_onnx
-from tests.support import FLOATS, counting
+from tests.support import FLOATS, IS_OLD_TF, counting
 from tf_onehot import multi_hot, one_hot, one_hot_columns
 
 DEPTH, UNITS, ROWS = 600, 3, 11
@@ -163,8 +163,8 @@ def on_stock_kernels(function, args):
 
 def under_xla(function, args):
     compiled = tf.function(function, jit_compile=True, autograph=False)
-    # TensorFlow 2.20 leaves it to XLA to drop what is dead.
-    stage = "optimized_hlo" if tf.__version__.startswith("2.20.") else "hlo"
+    # Before 2.22, TensorFlow leaves it to XLA to drop what is dead.
+    stage = "optimized_hlo" if IS_OLD_TF else "hlo"
     text = compiled.experimental_get_compiler_ir(*args)(stage)
     shapes = [list(map(int, re.findall(r"\d+", x))) for x in re.findall(r"\w\[([\d,<=]+)\]", text)]
     return compiled(*args), shapes
