@@ -328,6 +328,7 @@ def test_a_training_signature_converts_to_tflite(tmp_path):
         optimizer.apply([tape.gradient(result, module.w)], [module.w])
         return {"first": module.w[:3, 0]}
 
+    train.get_concrete_function()  # As if it had run here first.
     tf.saved_model.save(module, str(tmp_path), train)
     model = tf.lite.TFLiteConverter.from_saved_model(str(tmp_path)).convert()
     run = tf.lite.Interpreter(model_content=model).get_signature_runner()

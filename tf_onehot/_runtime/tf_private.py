@@ -11,12 +11,14 @@ from tensorflow.python import pywrap_tfe
 from tensorflow.python.eager import context, core, record
 from tensorflow.python.framework import kernels, op_def_library, ops, tensor_util
 from tensorflow.python.ops import control_flow_util, control_flow_util_v2, handle_data_util
+from tensorflow.python.saved_model import save_context
 from tensorflow.python.util import _pywrap_util_port
 
 EagerTensor = ops.EagerTensor
 attr_value = op_def_library.value_to_attr_value
 evaluate_constant = tensor_util.try_evaluate_constant
 copy_handle_data = handle_data_util.copy_handle_data
+is_saving = save_context.in_save_context
 stop_recording = record.stop_recording
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 

@@ -14,7 +14,7 @@ from .._product.entries import is_lit
 from .._runtime import library
 from .._runtime.dispatch import Op
 from .._runtime.signature import Signature
-from .._runtime.tf_private import is_compiling
+from .._runtime.tf_private import is_compiling, is_saving
 from .rules import RULES, Tensors
 
 _UPDATE_ROWS = Op(
@@ -78,8 +78,8 @@ def update_rows(
         tf.cond(done, lambda: None, stock)
     else:
         stock()
-    # After a scatter, each read of a variable copies all of it. XLA refuses the op that ends
-    # that, and may yet be given this graph, so it is only where the stock form is going to run.
-    if is_listed and not (suits_kernel and library.ops):
+    # After a scatter, each read of a variable copies all of it. XLA and TFLite refuse the op
+    # that ends that, so it is only where the stock form is going to run, and is never saved.
+    if is_listed and not (suits_kernel and library.ops) and not is_saving():
         for variable in variables:
             tf.raw_ops.DisableCopyOnRead(resource=variable.handle)
