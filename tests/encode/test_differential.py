@@ -176,4 +176,4 @@ def test_random_calls_match_the_reference_or_are_refused(calls):
             except BaseException:
                 print(f"check({seed}) failed")
                 raise
-    assert len(kinds) == 12 and min(kinds.values()) > calls / 200, kinds
+    assert len(kinds) == (12 if HAS_LIBRARY else 6) and min(kinds.values()) > calls / 200, kinds
