@@ -12,6 +12,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from .._runtime.callers import is_for_onnx
 from .._runtime.constants import constant
 from .._runtime.nans import with_nans
 from .._runtime.tf_private import is_compiling
@@ -75,6 +76,15 @@ def insist(ok: tf.Tensor, message: Message, value: tf.Tensor, *, for_xla: str) -
     # The converters' runtimes refuse a place past the end. A GPU cannot gather most integers.
     wide = tf.cast(value, tf.int64) if value.dtype.is_integer else value
     return tf.gather(tf.expand_dims(wide, 0), place)
+
+
+def refuse_onnx(subject: str, remedy: str) -> None:
+    """For what no ONNX op computes. The converter would write a file that does not load."""
+    if is_for_onnx():
+        raise NotImplementedError(
+            f"{subject} cannot be converted to ONNX, which has no op for it: {remedy}, or export "
+            "a SavedModel"
+        )
 
 
 class Checks:

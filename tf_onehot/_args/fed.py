@@ -6,27 +6,15 @@ are on the stack, and the one in question is known by its values.
 
 import itertools
 import math
-import sys
-import traceback
-from collections.abc import Iterator
 from typing import Any
 
-import keras
 import numpy as np
 import tensorflow as tf
 
+from .._runtime.callers import model_arguments
 from .inputs import EXACT_BELOW, REALS, is_symbolic
 
 _TYPES = {dtype.name for dtype in REALS}
-
-
-def _model_arguments(prefix: str) -> Iterator[list[Any]]:
-    """Those of each model that is being called, from the innermost out."""
-    for frame, _ in traceback.walk_stack(sys._getframe()):
-        if frame.f_code.co_name == "__call__" and "args" in frame.f_code.co_varnames:
-            names = frame.f_locals
-            if isinstance(names.get("self"), keras.Model):
-                yield keras.tree.flatten([names.get(f"{prefix}args"), names.get(f"{prefix}kwargs")])
 
 
 def _may_be_changed(array: np.ndarray, dtype: tf.DType) -> bool:
@@ -54,9 +42,8 @@ def fed_for(x: tf.Tensor, always: bool = False) -> tf.Tensor | None:
     if not tf.executing_eagerly():  # A constant in a graph.
         return None
     size = x.shape.num_elements()
-    # A model that is not functional keeps under other names what mixed precision has cast.
-    before_casts = _model_arguments("original_") if always else ()
-    for arguments in itertools.chain(_model_arguments(""), before_casts):
+    uncast = model_arguments(before_casts=True) if always else ()
+    for arguments in itertools.chain(model_arguments(before_casts=False), uncast):
         arrays = [a for a in filter(_is_real_array, arguments) if math.prod(a.shape) == size]
         for other in arrays:
             if other.dtype.name == x.dtype.name:

@@ -1,5 +1,7 @@
 """Reads the frames and columns of pandas, polars and Arrow, through narwhals."""
 
+import importlib
+from collections.abc import Mapping
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -10,6 +12,27 @@ Series = nw.Series
 _NEITHER = (int, float, str, bytes, list, tuple, dict, np.generic, np.ndarray)
 
 
+def _plain_arrow(cells: Any) -> Any:
+    """An Arrow column in a layout whose gaps Arrow can find and filter."""
+    pa, kind = get_pyarrow(), cells.type
+    if pa.types.is_run_end_encoded(kind):
+        return _plain_arrow(importlib.import_module("pyarrow.compute").run_end_decode(cells))
+    if pa.types.is_dictionary(kind) and any(x.dictionary.null_count for x in cells.chunks):
+        return _plain_arrow(cells.cast(kind.value_type))
+    plain = {"string_view": pa.large_string(), "binary_view": pa.large_binary()}.get(str(kind))
+    return cells if plain is None else cells.cast(plain)
+
+
+def _readable(series: Series) -> Series:
+    """Arrow's columns in a plain layout, and out of pandas, which cannot read every Arrow type."""
+    native = series.to_native()
+    if series.implementation.is_pandas() and isinstance(native.dtype, get_pandas().ArrowDtype):
+        native = native.array.__arrow_array__()
+    elif not series.implementation.is_pyarrow():
+        return series
+    return nw.from_native(_plain_arrow(native), series_only=True).alias(series.name)
+
+
 def _wrap(data: Any) -> Any:
     """`data` in narwhals' class for it, if there is one, which a bare array has not."""
     if isinstance(data, _NEITHER):
@@ -18,7 +41,8 @@ def _wrap(data: Any) -> Any:
         data = pd.Series(data, copy=False)
     elif (pa := get_pyarrow()) and isinstance(data, pa.Array | pa.RecordBatch):
         data = pa.chunked_array([data]) if isinstance(data, pa.Array) else pa.table(data)
-    return nw.from_native(data, pass_through=True, allow_series=True)
+    wrapped = nw.from_native(data, pass_through=True, allow_series=True)
+    return _readable(wrapped) if isinstance(wrapped, Series) else wrapped
 
 
 def as_series(data: Any) -> Series | None:
@@ -49,10 +73,29 @@ class Frame:
         self.labels = labels or self._keys
 
     def __getitem__(self, place: int) -> Series:
-        return self._frame.get_column(self._keys[place])
+        return _readable(self._frame.get_column(self._keys[place]))
 
     def columns(self) -> list[Series]:
         return [self[place] for place in range(len(self._keys))]
+
+
+def refuse_reordered(named: Mapping[str, Any]) -> None:
+    """Rows are paired by position. Raises if pandas indexes show that to be the wrong pairing."""
+    if not (pd := get_pandas()):
+        return
+    indexes = {
+        name: x.index for name, x in named.items() if isinstance(x, pd.Series | pd.DataFrame)
+    }
+    for name, index in list(indexes.items())[1:]:
+        source, first = next(iter(indexes.items()))
+        if index.nlevels != first.nlevels or index.equals(first):
+            continue
+        if index.isin(first).all() and first.isin(index).all() and len(index) == len(first):
+            raise ValueError(
+                f"{name} must have its rows in the order of {source}, got the same index in "
+                "another order: align it with `.loc[index]`, or pass `.to_numpy()` to pair the "
+                "rows by position"
+            )
 
 
 def is_coded(series: Series) -> bool:
@@ -65,8 +108,6 @@ def is_pandas_categorical(series: Series) -> bool:
 
 def categories_of(series: Series) -> Series:
     """Those of a coded column, used or not."""
-    if series.implementation.is_pandas() and not is_pandas_categorical(series):
-        series = _wrap(series.to_arrow())
     return series.cat.get_categories()
 
 
@@ -97,8 +138,6 @@ def factorize(series: Series) -> tuple[Series, np.ndarray] | None:
 def present_values(series: Series) -> tuple[np.ndarray, np.ndarray]:
     """A vector of the values that are not null, and bools for those that are."""
     dtype = series.dtype
-    if series.implementation.is_pyarrow() and dtype == nw.String:
-        series = series.cast(nw.String)  # Arrow cannot filter its string views.
     # Gaps go first, or integers would be rounded to floats.
     missing = np.array(series.is_null().to_numpy(), bool)
     present = series.drop_nulls() if missing.any() else series

@@ -14,7 +14,14 @@ from .library import ops
 from .marker import mark, set_faults, without_gradient
 from .nans import with_nans
 from .signature import Signature
-from .tf_private import eager_device, kernel_devices, local_task, set_gradient, stop_recording
+from .tf_private import (
+    eager_device,
+    kernel_devices,
+    local_task,
+    set_gradient,
+    stop_recording,
+    without_op_callbacks,
+)
 
 _NO_SCOPE = contextlib.nullcontext()
 
@@ -89,10 +96,17 @@ class Op:
         faults: Callable[[], tf.Tensor | None] = lambda: None,
         **attrs: Any,
     ) -> Any:
-        if (device := eager_device()) is not None:
-            if self.runs_eagerly(device, inputs[0].device):
-                return self._custom(*inputs, **attrs)
-            return self._run_stock_eagerly(inputs, attrs)
+        device = eager_device()
+        if device is not None and self.runs_eagerly(device, inputs[0].device):
+            return self._custom(*inputs, **attrs)
+        with without_op_callbacks():  # Stock forms compute with infinities and NaN.
+            if device is not None:
+                return self._run_stock_eagerly(inputs, attrs)
+            return self._trace(inputs, name, faults, attrs)
+
+    def _trace(
+        self, inputs: Sequence[Any], name: str | None, faults: Any, attrs: Mapping[str, Any]
+    ) -> Any:
         warn_if_built_without_cuda()
         results = tf.nest.flatten(self._stock(*inputs, **attrs))
         results[0] = with_nans(results[0], refused := faults())

@@ -7,7 +7,9 @@ import warnings
 import tensorflow as tf
 
 from . import library
+from .callers import is_for_onnx
 from .loader import rebuild_command
+from .tf_private import is_saving
 
 cuda_architectures = library.function("CudaArchitectures", ctypes.c_char_p, otherwise=b"")
 # Why our kernels cannot launch on the GPU of that ordinal, or None if they can.
@@ -45,3 +47,12 @@ def gpus_are_usable() -> bool:
     if problem and cuda_architectures():
         _warn(problem.decode(), "update the driver, or put an nvcc that suits it on PATH and run")
     return problem is None
+
+
+def runs_stock_on_a_gpu() -> bool:
+    """Whether a visible GPU lacks our kernels, so that the encoders' stock forms will run on it.
+
+    What is saved or converted has the same form on every machine.
+    """
+    has_gpu = bool(tf.config.get_visible_devices("GPU"))
+    return has_gpu and not (gpus_are_usable() or is_saving() or is_for_onnx())

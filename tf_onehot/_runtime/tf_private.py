@@ -1,15 +1,17 @@
 """Private APIs of TensorFlow and Keras. docs/architecture.md lists those used elsewhere."""
 
+import contextlib
 import functools
 import importlib
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+import types
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 import tensorflow as tf
 from tensorflow.python import pywrap_tfe
 from tensorflow.python.eager import context, core, record
-from tensorflow.python.framework import kernels, op_def_library, ops, tensor_util
+from tensorflow.python.framework import config, kernels, op_def_library, ops, tensor_util
 from tensorflow.python.ops import control_flow_util, control_flow_util_v2, handle_data_util
 from tensorflow.python.saved_model import save_context
 from tensorflow.python.util import _pywrap_util_port
@@ -18,6 +20,7 @@ EagerTensor = ops.EagerTensor
 attr_value = op_def_library.value_to_attr_value
 evaluate_constant = tensor_util.try_evaluate_constant
 copy_handle_data = handle_data_util.copy_handle_data
+is_op_determinism_enabled = config.is_op_determinism_enabled
 is_saving = save_context.in_save_context
 stop_recording = record.stop_recording
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -152,6 +155,17 @@ def try_op(name: str, first: tf.Tensor, rest: tuple[Any, ...]) -> tf.Tensor | No
         return None
 
 
+@contextlib.contextmanager
+def without_op_callbacks() -> Iterator[None]:
+    """Hides ops from `enable_check_numerics`, as a kernel's own arithmetic is hidden."""
+    callbacks = context.context().op_callbacks  # This thread's own list.
+    hidden, callbacks[:] = list(callbacks), []
+    try:
+        yield
+    finally:
+        callbacks[:] = hidden
+
+
 def onednn_is_on() -> bool:
     """What TF_ENABLE_ONEDNN_OPTS says or, without it, what TensorFlow chose for this CPU."""
     return _pywrap_util_port.IsMklEnabled()
@@ -160,6 +174,11 @@ def onednn_is_on() -> bool:
 def local_task() -> str:
     """This process's part of a device name, such as /job:localhost/replica:0/task:0."""
     return context.context().host_address_space()
+
+
+def is_in_a_cluster() -> bool:
+    """Whether this process is one of several, as once it has a `MultiWorkerMirroredStrategy`."""
+    return tf.DeviceSpec.from_string(local_task()).job != "localhost"
 
 
 def skip_autograph(function: _Function) -> _Function:
@@ -174,6 +193,36 @@ def skip_autograph(function: _Function) -> _Function:
 def set_direction(metric: Any, higher_is_better: bool) -> None:
     """Tells `EarlyStopping` and the like, when their `mode` is "auto"."""
     metric._direction = "up" if higher_is_better else "down"
+
+
+def values_of_metric(metric: Any, y_true: Any, y_pred: Any) -> Any:
+    """What a `MeanMetricWrapper` takes the mean of."""
+    return metric._fn(y_true, y_pred, **metric._fn_kwargs)
+
+
+def replace_metric_updates(model: Any, update: Callable[..., None]) -> None:
+    """Has `model` call `update(metric, y_true, y_pred, sample_weight)` for each compiled metric."""
+    compiled = model._compile_metrics
+    if compiled is None or "build" in vars(compiled):
+        return
+
+    @skip_autograph
+    def update_all(group: Any, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
+        for metric in group.metrics:
+            update(metric, y_true, y_pred, sample_weight)
+
+    def replace() -> None:
+        for group in filter(None, [*compiled._flat_metrics, *compiled._flat_weighted_metrics]):
+            group.update_state = types.MethodType(update_all, group)
+
+    @skip_autograph
+    def build(y_true: Any, y_pred: Any) -> None:
+        type(compiled).build(compiled, y_true, y_pred)
+        replace()
+
+    compiled.build = build
+    if compiled.built:
+        replace()
 
 
 def slots_of(optimizer: Any, variable: tf.Variable, names: Sequence[str]) -> list[tf.Variable]:
