@@ -8,6 +8,7 @@ import tensorflow as tf
 from tensorflow.python.framework import kernels, op_def_registry
 
 import tf_onehot
+from tests.fusion.support import without_markers
 from tests.support import (
     FLOATS,
     HAS_LIBRARY,
@@ -20,9 +21,12 @@ from tests.support import (
     needs_library,
     run,
 )
-from tests.table import CASES, IDS, ONE_OF_EACH, PORTABLE
+from tests.table import CASES, IDS, ONE_OF_EACH, PORTABLE, as_ragged
 from tf_onehot._args.inputs import NUMBERS, REALS
+from tf_onehot._encode import columns as columns_module
+from tf_onehot._encode import multi_hot as multi_hot_module
 from tf_onehot._runtime.signature import declared
+from tf_onehot._stock import hot, scatter
 
 
 def test_the_table_reaches_every_op():
@@ -106,3 +110,41 @@ def test_vectorized_map_needs_no_loop_fallback(name, rows):
         [tf.TensorSpec([rows, *IDS.shape], tf.int32)],
     )
     assert_same(traced(batch), np.stack([call(x) for x in batch]))
+
+
+@pytest.mark.parametrize("name", [x for x in ONE_OF_EACH if x != "strings"] + ["in the top"])
+def test_check_numerics_finds_no_fault_in_a_stock_form(name):
+    tf.debugging.enable_check_numerics()
+    try:
+        with counting() as ran:
+            result = tf.function(CASES[name].call, autograph=False)(tf.constant(IDS))
+    finally:
+        tf.debugging.disable_check_numerics()
+    assert ran.get(CASES[name].op, 0) == HAS_LIBRARY
+    assert_same(result, CASES[name].call(tf.constant(IDS)))
+
+
+def _ops_of(graph):
+    nodes = [*graph.node, *(node for each in graph.library.function for node in each.node_def)]
+    return {(node.op, tf.as_dtype(node.attr["T"].type)) for node in nodes if node.attr["T"].type}
+
+
+@pytest.mark.parametrize("is_deterministic", [False, True])
+def test_no_stock_form_leaves_a_gpu_for_a_scatter_or_a_split(is_deterministic, monkeypatch):
+    """TensorFlow's GPU kernels for these copy to the host, or do not exist."""
+    for module in (columns_module, multi_hot_module, hot):
+        monkeypatch.setattr(module, "runs_stock_on_a_gpu", lambda: True)
+    monkeypatch.setattr(scatter, "is_op_determinism_enabled", lambda: is_deterministic)
+    calls = [case.call for case in CASES.values()] + [
+        lambda x: tf_onehot.to_indices(tf.cast(x, tf.int64), depths=[1, 1]),
+        lambda x: tf_onehot.multi_hot(x, 50, counts=True, dtype=tf.int64),
+        lambda x: tf_onehot.multi_hot(as_ragged(x), 9, strict=True, ignore_index=-1),
+        lambda x: tf_onehot.multi_hot(x, 3, counts=True, weights=x + 2, sparse=True).values,
+    ]
+    for call in calls:
+        traced = tf.function(call).get_concrete_function(tf.TensorSpec([None, 2], tf.int32))
+        for op, dtype in _ops_of(traced.graph.as_graph_def()):
+            assert op != "SplitV" or dtype.is_floating
+            assert "Scatter" not in op or (dtype.is_floating and not is_deterministic)
+        if is_deterministic:
+            assert_same(without_markers(traced)(tf.constant(IDS)), call(tf.constant(IDS)))

@@ -23,6 +23,11 @@ class _Rule(NamedTuple):
     numbers: Sequence[Any]
 
 
+def _as_number(x: Any, dtype: tf.DType) -> tf.Tensor:
+    """`keras.ops.cast` would round a Python float to float32 on its way to float64."""
+    return tf.constant(x, dtype) if isinstance(x, float) else keras.ops.cast(x, dtype.name)
+
+
 class _Lazy(keras.optimizers.Optimizer):
     """Goes before a namesake, which keeps the arguments, the slots and all other variables."""
 
@@ -46,8 +51,8 @@ class _Lazy(keras.optimizers.Optimizer):
             return super().update_step(gradient, variable, learning_rate)
         if not isinstance(gradient, Rows):
             gradient = tf.ensure_shape(keras.ops.cast(gradient, dtype.name), variable.shape)
-        rule = self._rule(keras.ops.cast(learning_rate, dtype.name))
-        numbers = [keras.ops.cast(x, dtype.name) for x in rule.numbers]
+        rule = self._rule(_as_number(learning_rate, dtype))
+        numbers = [_as_number(x, dtype) for x in rule.numbers]
         matrix = variable.value if isinstance(variable, keras.Variable) else variable
         update_rows(rule.name, gradient, numbers, [matrix, *slots_of(self, variable, rule.slots)])
 
@@ -69,6 +74,7 @@ class LazyAdam(_Lazy, keras.optimizers.Adam):
     """
 
     def _rule(self, rate: tf.Tensor) -> _Rule:
+        # Cast as by Keras's `Adam`, so that a matrix and its bias get the same correction.
         step, beta_1, beta_2 = (
             keras.ops.cast(x, rate.dtype.name)
             for x in (self.iterations + 1, self.beta_1, self.beta_2)

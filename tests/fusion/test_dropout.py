@@ -203,3 +203,16 @@ def test_keras_trains_with_a_new_mask_for_each_step_and_predicts_with_none(jit):
         assert not np.array_equal(noisy(x), noisy(x))
     assert losses[-1] < losses[0] / 2
     assert len(np.unique(predicted)) == 2 and predicted[1] - predicted[0] > 0.4
+
+
+@pytest.mark.parametrize("is_known", [True, False])
+def test_a_jacobian_has_the_mask_of_the_forward_pass(is_known):
+    def both(x, d):
+        with tf.GradientTape() as tape:
+            tape.watch(d)
+            result = drop(tf.concat([d, multi_hot(x, DEPTH)], 1), SEED) @ tf.eye(DEPTH + 2, 2)
+        return result, tf.linalg.diag_part(tape.batch_jacobian(result, d))
+
+    args = IDS[:20], tf.ones([20, 2])
+    result, slopes = trace(both, args, is_known)(*args)
+    assert np.array_equal(result, slopes) and 0 < np.count_nonzero(result) < 40

@@ -1,5 +1,7 @@
 """What only the rewriter does: the traced graph itself is fused, wherever it then runs."""
 
+import functools
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -19,6 +21,7 @@ from tests.support import counting, crossed, run_python
 from tests.table import as_ragged
 from tf_onehot import explain, multi_hot, one_hot, one_hot_columns
 from tf_onehot._runtime.thresholds import Load
+from tf_onehot._stock import scatter
 
 DEPTH = 5000
 IDS = tf.constant([[0, 2], [-1, 1], [2, 2], [4999, 0], [5000, 7], [5, 99], [3, 3]])
@@ -342,8 +345,9 @@ def test_a_narrow_encoding_is_left_to_the_pass_and_a_narrower_one_alone():
         assert ("MatMul" not in dict(stock_tensors(concrete)), list(ran)) == (is_rewritten, [op])
 
 
-def test_stock_forms_are_deterministic_when_that_is_asked_for():
+def test_stock_forms_are_deterministic_when_that_is_asked_for(monkeypatch):
     """Every op that sums floats into shared places must be one that then keeps its order."""
+    monkeypatch.setattr(scatter, "is_op_determinism_enabled", lambda: True)
     shapes = trace(
         with_gradients(lambda x, w: LONG["sums"](x) @ w),
         (tf.zeros([4, 601], tf.int32), tf.zeros([10**5, 2])),
@@ -380,3 +384,57 @@ def test_without_the_library_graphs_are_still_fused():
             assert tf.reduce_sum(product(tf.range(2**18), tf.ones([2**20, 1]))) == 2**18
     """
     run_python(script, TF_ONEHOT_KERNELS="0")
+
+
+@pytest.mark.parametrize("copies", [1, 2])
+@pytest.mark.parametrize(
+    "read", [lambda z: tf.split(z, [DEPTH, 2], 1)[1], lambda z: tf.gather(tf.reshape(z, [-1]), [9])]
+)
+def test_a_cast_after_a_product_with_tied_weights_still_rounds(read, copies):
+    def tied(x, d, w):
+        hidden = tf.concat([one_hot(x[:, 0], DEPTH), d], 1) @ w
+        z = tf.add_n([tf.matmul(hidden / 3**i, w, transpose_b=True) for i in range(copies)])
+        return read(tf.cast(tf.cast(z * 0.7, tf.bfloat16), tf.float32) * 0.3)
+
+    args = IDS, NUMERIC, tf.random.stateless_normal([DEPTH + 2, 3], [1, 2])
+    assert all(record.fused for record in explain(tied, *args))
+    np.testing.assert_allclose(tf.function(tied)(*args), tied(*args), rtol=1e-6)
+
+
+BAGS = tf.constant(np.random.default_rng(0).integers(0, 10**4, (8, 70)))
+TALL = tf.random.stateless_normal([10**4, 3], [1, 2])
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"counts": True}, {"counts": True, "weighs": True}], ids=str
+)
+def test_xla_differentiates_long_bags_in_a_batch_whose_size_depends_on_the_data(options):
+    def product(x, w, matrix, weighs=False, **rest):
+        x, w = (tf.boolean_mask(each, x[:, 0] > 3000) for each in (x, w))
+        return tf.reduce_sum(multi_hot(x, 10**4, weights=w if weighs else None, **rest) @ matrix, 0)
+
+    both = with_gradients(functools.partial(product, **options))
+    args = BAGS, tf.cast(BAGS % 5, tf.float32), TALL
+    assert all(record.fused for record in explain(both, *args))
+    assert_close(tf.function(both, jit_compile=True)(*args), both(*args))
+
+
+@pytest.mark.parametrize("is_ragged", [False, True])
+def test_forward_mode_around_a_compiled_gradient_of_a_bags_weights(is_ragged):
+    def rows(x):
+        splits = [0, 1, 1, 50, 560]
+        return tf.RaggedTensor.from_row_splits(tf.reshape(x, [-1]), splits, validate=False)
+
+    def gradient(w, matrix):
+        with tf.GradientTape() as tape:
+            tape.watch(w)
+            x, given = map(rows, (BAGS, w)) if is_ragged else (BAGS, w)
+            result = tf.square(multi_hot(x, 10**4, counts=True, weights=given) @ matrix)
+        return tape.gradient(result, w)
+
+    args, tangents = [tf.cast(BAGS % 5, tf.float32), TALL], []
+    for call in (tf.function(gradient, jit_compile=True), gradient):
+        with tf.autodiff.ForwardAccumulator(args, [tf.cos(x) for x in args]) as forward:
+            result = call(*args)
+        tangents.append([forward.jvp(result)])
+    assert_close(*tangents)

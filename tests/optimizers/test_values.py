@@ -333,3 +333,30 @@ def test_a_training_signature_converts_to_tflite(tmp_path):
     model = tf.lite.TFLiteConverter.from_saved_model(str(tmp_path)).convert()
     run = tf.lite.Interpreter(model_content=model).get_signature_runner()
     assert run(ids=np.int32([[1, 0, 0]]))["first"].tolist() == [1, 0.5, 1]
+
+
+@pytest.mark.parametrize("name", ["columns", "long bags", "gathered"])
+def test_xla_takes_a_step_whose_number_of_ids_depends_on_the_data(name):
+    ids, matrices = tf.constant(np.random.default_rng(0).integers(900, size=(9, 3))), []
+    for is_compiled, optimizer in zip((True, False), lazy_and_reference("adam"), strict=True):
+        matrices.append(matrix := tf.Variable(whole_numbers(HEIGHT, WIDE)))
+        optimizer.build([matrix])
+
+        def step(ids, optimizer=optimizer, matrix=matrix):
+            with tf.GradientTape() as tape:
+                result = READS[name](tf.boolean_mask(ids, ids[:, 0] > 400), matrix) ** 2
+            optimizer.apply([tape.gradient(result, matrix)], [matrix])
+
+        step = tf.function(step, jit_compile=True) if is_compiled else step
+        for batch in (ids, ids[:, ::-1], ids * 0):
+            step(batch)
+    assert_close(matrices[:1], matrices[1:])
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_float64_step_keeps_all_the_digits_of_its_options(kind):
+    matrices = [tf.Variable(tf.ones([2, 2], tf.float64)) for _ in range(2)]
+    for optimizer, matrix in zip(lazy_and_reference(kind), matrices, strict=True):
+        for step in range(3):
+            optimizer.apply([tf.constant([[3, 7], [1.1, step]], tf.float64)], [matrix])
+    assert_close(matrices[:1], matrices[1:], 1e-13)

@@ -43,7 +43,12 @@ def _stock(predictions: tf.Tensor, axis: int, depths: Sequence[int], blank: bool
     x = comparable(predictions)
     if not depths:
         return _in_block(x, axis, blank)
-    return tf.stack([_in_block(block, axis, blank) for block in tf.split(x, depths, axis)], axis)
+    if x.dtype.is_floating:
+        blocks = tf.split(x, depths, axis)
+    else:  # A GPU cannot split integers.
+        runs = np.split(np.arange(sum(depths)), np.cumsum(depths)[:-1])
+        blocks = [tf.gather(x, run, axis=axis) for run in runs]
+    return tf.stack([_in_block(block, axis, blank) for block in blocks], axis)
 
 
 _BEST = Op(

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from .._args.arguments import as_dtype, as_static_depth
 from .._args.cells import as_strings
-from .._args.checks import insist, require_countable
+from .._args.checks import insist, refuse_onnx, require_countable
 from .._args.inputs import flat_values, with_flat_values
 from .._runtime.constants import constant
 from .._runtime.dispatch import Op, name_scope
@@ -130,6 +130,7 @@ def one_hot_chars(
     Returns:
         A tensor of shape `[..., length, len(alphabet)]`, ragged if `strings` is.
     """
+    refuse_onnx("Reading a string's bytes", "give the model each letter's id, for `OneHot`")
     with name_scope(name or "one_hot_chars") as scope:
         dtype = tf.float32 if dtype is None else as_dtype(dtype)
         letters = as_alphabet(alphabet, ambiguous, case_sensitive, dtype)

@@ -12,6 +12,7 @@ from .._args.checks import Checks, require, require_countable
 from .._args.inputs import as_dense_or_ragged_ids, flat_values, with_flat_values
 from .._runtime.constants import constant
 from .._runtime.dispatch import Op, name_scope
+from .._runtime.gpus import runs_stock_on_a_gpu
 from .._runtime.signature import Signature
 from .._runtime.tf_private import skip_autograph
 from .._stock.bags import Bags
@@ -45,7 +46,7 @@ def _stock(ids: tf.Tensor, depths: Sequence[int], ignore_index: int, T: tf.DType
         cells, valid = cells_of(ids, depths, ignore_index)
         width = constant(sum(depths), tf.int32)
         bags = Bags(tf.cast(cells, tf.int32), valid, [], width, shape)
-        return tf.cast(bags.mark(), T)
+        return tf.cast(bags.mark(by_segments=runs_stock_on_a_gpu()), T)
 
     # Other types are joined as bools, and cast once.
     joined = T if T in (tf.float32, tf.int8, tf.uint8) else tf.bool

@@ -7,7 +7,8 @@ import tensorflow as tf
 from .._runtime.dispatch import Op
 from .._runtime.signature import Signature
 from .._stock.bags import cell_of_each_id
-from .._stock.classes import ascending, flatten, shape_of, wide_classes
+from .._stock.classes import ascending, flatten, wide_classes
+from .._stock.scatter import sum_integers
 
 
 def _stock(
@@ -24,9 +25,9 @@ def _stock(
     order = ascending(cells)
     cells, entries = tf.gather(cells, order), tf.zeros([0], tf.int64)
     if with_entries:
-        ranks = tf.scatter_nd(order[:, None], tf.range(shape_of(order)[0]), shape_of(order))
-        places = tf.gather(ranks, groups)
-        entries = tf.scatter_nd(tf.where(valid), places + 1, shape_of(valid)) - 1
+        ranks = sum_integers(tf.range(tf.size(order, tf.int64)), order, tf.size(order))
+        entries = sum_integers(tf.gather(ranks, groups) + 1, tf.where(valid)[:, 0], tf.size(valid))
+        entries -= 1
     return [tf.stack([cells // width, cells % width], axis=1), tf.gather(counts, order), entries]
 
 

@@ -8,9 +8,11 @@ import tensorflow as tf
 from .._args.arguments import as_depth, as_dtype, as_ignore_index, ignored_class
 from .._args.categories import refuse_lost_categories
 from .._args.checks import Checks, require_countable
+from .._args.frames import refuse_reordered
 from .._args.inputs import AnyTensor, as_reals, flat_values
 from .._runtime.constants import constant
 from .._runtime.dispatch import Op, name_scope
+from .._runtime.gpus import runs_stock_on_a_gpu
 from .._runtime.signature import Signature
 from .._runtime.tf_private import is_compiling, skip_autograph
 from .._stock.bags import Bags, cell_of_each_id
@@ -67,8 +69,9 @@ def _stock(
     require_countable(static := _static_shape(ids, depth, row_splits))
     classes = classes_of(ids, ignore_index)
     bags = Bags(classes, below(classes, depth), row_splits, depth, static)
+    is_on_gpu = runs_stock_on_a_gpu()
     if not counts:
-        return tf.cast(bags.mark(), T)
+        return tf.cast(bags.mark(by_segments=is_on_gpu), T)
 
     dtype = _sum_type(weights, T)
     if weights:
@@ -82,7 +85,10 @@ def _stock(
     known, bag = tf.get_static_value(depth), None if row_splits else ids.shape[-1:].num_elements()
     few_cells = known is not None and bag is not None and known <= _FEW_CELLS_PER_ID * bag
     # XLA sums segments in place.
-    sums = bags.add_up(values, dtype, few_cells or is_compiling())
+    if is_on_gpu and dtype == tf.int64:  # A GPU has no segment sum of int64.
+        sums = tf.cast(bags.add_up(tf.cast(values, tf.float64), tf.float64, True), dtype)
+    else:
+        sums = bags.add_up(values, dtype, few_cells or is_compiling() or is_on_gpu)
     return _convert_sums(sums, T, are_counts=not weights)
 
 
@@ -159,7 +165,8 @@ def _sparse(
 def _bad_bags(bad: tf.Tensor, row_splits: Sequence[tf.Tensor]) -> tf.Tensor:
     """Whether each bag has a `bad` id, as a result of depth 1."""
     one, classes = constant(1, tf.int32), tf.fill(tf.shape(bad), constant(0, tf.int32))
-    return Bags(classes, bad, row_splits, one, _static_shape(bad, one, row_splits)).mark()
+    bags = Bags(classes, bad, row_splits, one, _static_shape(bad, one, row_splits))
+    return bags.mark(by_segments=True)
 
 
 def _restore_rows(ids: AnyTensor, flat: AnyTensor, has_splits: bool) -> AnyTensor:
@@ -219,6 +226,7 @@ def multi_hot(
         if weights is not None:
             if not counts:
                 raise ValueError(f"`weights` needs `counts=True`, got `counts={counts}`")
+            refuse_reordered({"`indices`": indices, "`weights`": weights})
             weights, dtype = as_weights(weights, dtype)
         dtype = tf.float32 if dtype is None else dtype
         checks = Checks(dtype, sparse)

@@ -12,8 +12,9 @@ import numpy as np
 import tensorflow as tf
 
 from .._args.inputs import FLOATS
+from .._product.dots import dots
 from .._product.entries import Entries
-from .._product.sums import as_matrix, dots
+from .._product.sums import as_matrix
 from .._runtime.constants import constant
 from .._stock.classes import join, take
 from .dropout import Dropout
@@ -25,6 +26,7 @@ class Term:
     """`scale * upstream @ transpose(matrix[rows])`, in row-major order whatever its shape.
 
     Attributes:
+        casts: For each cast on the way, the factor that came before it, and its type.
         masks: For each dropout on the way, where `rows` lay in a row then, and its length.
     """
 
@@ -32,6 +34,7 @@ class Term:
     matrix: tf.Tensor
     rows: np.ndarray
     scale: float = 1.0
+    casts: tuple[tuple[float, tf.DType], ...] = ()
     masks: tuple[tuple[Dropout, np.ndarray, int], ...] = ()
 
     def cut(self, width: int, begin: int, end: int) -> "Term":
@@ -45,7 +48,9 @@ class Term:
         for dropout, places, size in self.masks:
             kept = dropout.keeps(row * constant(size, tf.int64) + _picked(places, column))
             x = tf.where(kept, x, constant(0, x.dtype))
-        return x if self.scale == 1 else x * constant(self.scale, x.dtype)
+        for scale, dtype in self.casts:
+            x = tf.cast(_scaled(x, scale), dtype)
+        return _scaled(x, self.scale)
 
     def whole(self) -> tf.Tensor:
         upstream, columns = as_matrix(self.upstream), tf.range(len(self.rows), dtype=tf.int64)
@@ -59,6 +64,10 @@ class Term:
         row, column = places // size, places % size
         entries = Entries(_picked(self.rows, column), None, row)
         return self._finished(dots(self.matrix, as_matrix(self.upstream), entries), row, column)
+
+
+def _scaled(x: tf.Tensor, scale: float) -> tf.Tensor:
+    return x if scale == 1 else x * constant(scale, x.dtype)
 
 
 def _picked(numbers: np.ndarray, places: tf.Tensor) -> tf.Tensor:
@@ -110,6 +119,21 @@ def _cut(before: Gradient, x: tf.Tensor, first: int | None, size: int | None) ->
     )
 
 
+def _cast(before: Gradient, op: tf.Operation) -> Gradient | None:
+    """Each term is cast alone, which would round a sum of several otherwise than stock does."""
+    source, target = op.inputs[0].dtype, op.outputs[0].dtype
+    if target.size <= source.size and (len(before.terms) > 1 or op.get_attr("Truncate")):
+        return None
+    return before.each(
+        lambda t: dataclasses.replace(t, scale=1.0, casts=(*t.casts, (t.scale, target)))
+    )
+
+
+def _is_unbroadcast(mask: tf.Tensor, x: tf.Tensor) -> bool:
+    """A Jacobian stacks gradients on a new axis, and applies one mask to them all."""
+    return x.shape.rank is not None and x.shape.rank == mask.shape.rank
+
+
 def _undoes_nothing(total: tf.Operation, before: Gradient) -> bool:
     """Whether a Sum that undoes broadcasting has none to undo, and so adds up single elements."""
     axes = total.inputs[1]
@@ -133,10 +157,10 @@ def follow(
     given = op.inputs[op.type == "SelectV2"]
     if (before := known.get(given.ref())) is None or x.dtype not in FLOATS:
         return None
-    if op.type in ("Identity", "Cast", "EnsureShape") or (
-        op.type == "Transpose" and moves_nothing(op)
-    ):
+    if op.type in ("Identity", "EnsureShape") or (op.type == "Transpose" and moves_nothing(op)):
         return before
+    if op.type == "Cast":
+        return _cast(before, op)
     if op.type == "Reshape":
         return dataclasses.replace(before, shape=lambda: op.inputs[1])
     if op.type == "Sum" and _undoes_nothing(op, before):
@@ -144,6 +168,8 @@ def follow(
     if op.type == "Mul" and (factor := scalar(op.inputs[1])) is not None:
         return before.each(lambda term: dataclasses.replace(term, scale=term.scale * factor))
     if op.type == "SelectV2" and op.inputs[0].op in dropouts and scalar(op.inputs[2]) == 0:
+        if not _is_unbroadcast(op.inputs[0], given):
+            return None
         dropout = dropouts[op.inputs[0].op]
         return before.each(
             lambda t: dataclasses.replace(

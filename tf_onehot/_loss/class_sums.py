@@ -8,7 +8,7 @@ import tensorflow as tf
 from .._runtime.constants import constant
 from .._runtime.dispatch import Op
 from .._stock.classes import count_to, flatten, take
-from .positions import Positions, add_at, labelled, sum_type
+from .positions import Positions, add_at_cells, labelled, sum_type
 
 # A segment's terms are added one by one, which in float32 is 0.5% out after 250,000.
 _PIECE = 1024
@@ -74,7 +74,7 @@ def stock_gradient(
     rows = tf.reshape(at.classes, [samples, before * after])
     for_hits = tf.gather(upstream[1], rows, batch_dims=1)
     for_hits *= tf.reshape(tf.cast(~at.is_bad, upstream.dtype), tf.shape(rows))
-    slopes = add_at(slopes, at.cells(predictions, axis), for_hits, like=predictions)
+    slopes = add_at_cells(slopes, at.cells(predictions, axis), for_hits, like=predictions)
     if logits:
         p = _softmax(predictions, at, axis)
         slopes = p * (slopes - tf.reduce_sum(p * slopes, axis, keepdims=True))

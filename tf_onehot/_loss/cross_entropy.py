@@ -9,7 +9,7 @@ import tensorflow as tf
 from .._runtime.constants import constant
 from .._runtime.dispatch import Op
 from .._stock.classes import flatten, join, take
-from .positions import Positions, add_at, labelled, sum_type
+from .positions import Positions, add_at_cells, labelled, sum_type
 
 
 def weights_of(classes: tf.Tensor, class_weights: tf.Tensor) -> tf.Tensor:
@@ -75,7 +75,9 @@ def stock_gradient(
     scale = terms.positions.masked(upstream * terms.weights)
     slopes = terms.powers * tf.expand_dims(scale / terms.totals, axis)
     slopes -= tf.expand_dims(scale * (smoothing * terms.share), axis)
-    return tf.cast(add_at(slopes, terms.cells, scale * (smoothing - 1), like=logits), logits.dtype)
+    return tf.cast(
+        add_at_cells(slopes, terms.cells, scale * (smoothing - 1), like=logits), logits.dtype
+    )
 
 
 def _gradient(

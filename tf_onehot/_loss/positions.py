@@ -9,6 +9,7 @@ from .._runtime.constants import constant
 from .._runtime.nans import nan_where
 from .._runtime.signature import Signature
 from .._stock.classes import below, count_to, flatten, shape_of, widen
+from .._stock.scatter import add_at
 
 
 def labelled(name: str, *reals: str, more: str = "", outputs: int = 1) -> Signature:
@@ -26,10 +27,9 @@ def sum_type(dtype: tf.DType) -> tf.DType:
     return tf.float64 if dtype == tf.float64 else tf.float32
 
 
-def add_at(x: tf.Tensor, cells: tf.Tensor, values: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
+def add_at_cells(x: tf.Tensor, cells: tf.Tensor, values: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
     """`x` with `values` added at its flat `cells`, in the shape of `like`."""
-    places = tf.expand_dims(flatten(cells), 1)
-    return tf.reshape(tf.tensor_scatter_nd_add(flatten(x), places, flatten(values)), tf.shape(like))
+    return tf.reshape(add_at(flatten(x), flatten(cells), flatten(values)), tf.shape(like))
 
 
 class Positions:

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from .._encode.columns import cells_of
 from .._runtime.constants import constant
-from .._stock.bags import wide_row_of_each_id
+from .._stock.bags import ragged_rows
 from .._stock.classes import ascending, flatten, join, take, wide_classes
 from .parts import Part
 
@@ -63,7 +63,7 @@ def every_id(part: Part, start: int = 0) -> Entries:
     ):
         # Fails on another shape, which might otherwise broadcast.
         weights = tf.stack([weights, tf.zeros_like(cells, weights.dtype)])[0]
-    rows = None if part.splits is None else wide_row_of_each_id(cells, part.splits)
+    rows = None if part.splits is None else ragged_rows(cells, part.splits)
     return Entries(cells, weights, rows)
 
 

@@ -8,9 +8,10 @@ import tensorflow as tf
 from .._args.arguments import ignored_class
 from .._runtime.dispatch import Op
 from .._runtime.signature import Signature
+from .dots import dots
 from .entries import every_id
 from .parts import Part, as_steps, from_steps, starts_of
-from .sums import dots, multiply, multiply_transposed, sum_type, times
+from .sums import multiply, multiply_transposed, sum_type, times
 
 
 def _stock(

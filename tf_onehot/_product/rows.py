@@ -9,7 +9,8 @@ from .._runtime.constants import constant
 from .._runtime.dispatch import Op
 from .._runtime.nans import with_nans
 from .._runtime.signature import Signature
-from .._stock.classes import below, flatten, join, take
+from .._stock.classes import below, fixed_size, flatten, join, take
+from .._stock.scatter import sum_integers
 from .entries import is_first, is_lit, only, with_spare
 from .parts import Part, as_steps, from_steps, starts_of
 from .sums import grouped, numeric_cells, spread, sum_type
@@ -18,22 +19,21 @@ from .sums import grouped, numeric_cells, spread, sum_type
 def _numbered(cells: tf.Tensor, width: int) -> tuple[tf.Tensor, tf.Tensor]:
     """The distinct cells in order, filled up with -1, and the place of each cell among them.
 
-    Sorting keeps every shape static, as XLA needs.
+    Sorting keeps every shape static, as XLA needs. There are more places than cells.
     """
-    past, one = constant(width, tf.int64), constant(1, tf.int64)
-    keys = with_spare(tf.where(is_lit(cells), cells, past), width)
+    zero, one, past = (constant(n, tf.int64) for n in (0, 1, width))
     # Each key carries its place, since XLA sorts one array in half the time of two.
-    count, shift = tf.size(keys, tf.int64), constant(2**32, tf.int64)
-    packed = -tf.math.top_k(-(keys * shift + tf.range(count)), tf.size(keys)).values
+    size, shift = fixed_size(cells) + constant(1, tf.int32), constant(2**32, tf.int64)
+    places = tf.range(tf.cast(size, tf.int64))
+    keys = with_spare(tf.where(is_lit(cells), cells, past), width)
+    keys = take(keys, tf.minimum(places, tf.size(cells, tf.int64)))
+    packed = -tf.math.top_k(-(keys * shift + places), size).values
     ordered = take(keys, order := packed % shift)
     firsts = is_first(ordered) & below(ordered, past)
     numbers = tf.cumsum(tf.cast(firsts, tf.int64)) - one
-    room = tf.minimum(count, tf.maximum(past, one))
-    # A GPU has no segment sum of int64. The last place takes what is not wanted.
-    rows = tf.fill(tf.stack([room + one]), constant(-1, tf.int64))
-    rows = tf.tensor_scatter_nd_update(rows, tf.where(firsts, numbers, room)[:, None], ordered)
-    places = tf.tensor_scatter_nd_update(keys, order[:, None], numbers)
-    return rows[:-1], only(is_lit(cells), places[:-1])
+    # Only the first of equal cells adds to its row, so a row that none adds to is -1.
+    rows = sum_integers(tf.where(firsts, ordered + one, zero), tf.maximum(numbers, zero), size)
+    return rows[: max(width, 1)] - one, only(below(keys, past), sum_integers(numbers, order, size))
 
 
 def of_unknown_length(rows: tf.Tensor, sums: tf.Tensor, units: int | None) -> list[tf.Tensor]:
@@ -49,8 +49,12 @@ def _stock(
     groups = grouped(parts)
     lists = [*(each.cells for each in groups), *numeric_cells(parts)]
     rows, numbers = _numbered(join(*map(flatten, lists)), starts_of(parts)[-1])
-    pieces = tf.split(numbers, tf.stack([tf.size(x) for x in lists]), num=len(lists))
-    places = [tf.reshape(x, tf.shape(like)) for x, like in zip(pieces, lists, strict=True)]
+    # A GPU cannot split int64, nor can XLA split by sizes that depend on the data.
+    places, start = [], constant(0, tf.int64)
+    for like in lists:
+        own = start + tf.range(size := tf.size(like, tf.int64))
+        places.append(tf.reshape(take(numbers, own), tf.shape(like)))
+        start += size
     for x, like in zip(places, lists, strict=True):
         x.set_shape(like.shape)
     groups = [each._replace(cells=x) for each, x in zip(groups, places, strict=False)]

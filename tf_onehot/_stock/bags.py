@@ -12,7 +12,8 @@ import tensorflow as tf
 
 from .._runtime.constants import constant
 from .._runtime.tf_private import is_compiling
-from .classes import below, count_to, cut, flatten, join, take
+from .classes import below, count_to, cut, fixed_size, flatten, join, take
+from .scatter import sum_integers
 
 
 def _scatter(places: tf.Tensor, values: tf.Tensor, shape: tf.Tensor) -> tf.Tensor:
@@ -20,36 +21,28 @@ def _scatter(places: tf.Tensor, values: tf.Tensor, shape: tf.Tensor) -> tf.Tenso
     return tf.tensor_scatter_nd_update(tf.fill(shape, constant(0, values.dtype)), places, values)
 
 
-def _room_for_steps(classes: tf.Tensor) -> tf.Tensor:
-    """A zero for each of the classes and one more, or under XLA perhaps more still.
-
-    Before TensorFlow 2.22, XLA garbles a `cumsum` whose size depends on the data. It gives the
-    result of `OnesLike` the largest size that its input could have, which is fixed.
-    """
-    one = constant([1], classes.dtype)
-    return join(tf.raw_ops.OnesLike(x=classes), one) - one
-
-
 # From this width, the cells of a large batch may outnumber int32, which XLA's sizes of unknown
 # value need. TensorFlow 2.20 meets that even where the encoding is fused, and so dead.
 _WIDE = 2**14
 
 
+def ragged_rows(ids: tf.Tensor, splits: tf.Tensor) -> tf.Tensor:
+    """The row of each id in ragged bags, as int64."""
+    # Each row that has ids adds its number to a running sum, and takes it off at its end.
+    starts, ends, size = splits[:-1], splits[1:], fixed_size(ids) + constant(1, tf.int32)
+    rows, has_ids = tf.range(tf.size(starts, tf.int64)), below(starts, ends)
+    steps = tf.where(has_ids, rows, constant(0, tf.int64))
+    # The zeros of empty rows are spread out, so that they crowd no segment.
+    places = (tf.where(has_ids, x, rows % tf.cast(size, tf.int64)) for x in (starts, ends))
+    running = tf.cumsum(sum_integers(join(steps, -steps), join(*places), size))
+    return take(running, tf.range(tf.size(ids, tf.int64)))
+
+
 def row_of_each_id(ids: tf.Tensor, row_splits: Sequence[tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor]:
-    """Each id's row, in a shape that broadcasts with `ids`, and the shape of the rows."""
+    """Each id's row as int32, in a shape that broadcasts with `ids`, and the shape of the rows."""
     zero, one = constant(0, tf.int32), constant(1, tf.int32)
     if row_splits:
-        # Each row that has ids adds its number to a running sum, and takes it off at its end.
-        splits, count = tf.cast(row_splits[0], tf.int32), tf.size(ids)
-        starts, ends = splits[:-1], splits[1:]
-        rows, zeros = count_to(tf.size(starts)), _room_for_steps(ids)
-        up, down = (
-            tf.tensor_scatter_nd_update(
-                zeros, tf.expand_dims(tf.where(below(starts, ends), places, count), one), rows
-            )
-            for places in (starts, ends)
-        )
-        return take(tf.cumsum(up - down, zero), count_to(count)), tf.shape(starts)
+        return tf.cast(ragged_rows(ids, row_splits[0]), tf.int32), tf.shape(row_splits[0]) - one
     first, end, last = (constant([n], tf.int32) for n in (0, -1, 1))
     lead = tf.strided_slice(tf.shape(ids), first, end, last)
     if ids.shape.rank == 2:
@@ -94,8 +87,11 @@ class Bags:
         self._rows = join(tf.stack([self._spare]), flatten(tf.where(valid, rows, self._spare)))
         self._classes = join(constant([0], tf.int32), flatten(tf.where(valid, classes, zero)))
 
-    def mark(self) -> tf.Tensor:
-        """Whether each cell has an id."""
+    def mark(self, by_segments: bool) -> tf.Tensor:
+        """Whether each cell has an id. A GPU has no scatter of bools, and needs `by_segments`."""
+        if by_segments:
+            counts = self._sum_segments(tf.cast(below(self._rows, self._spare), tf.float32))
+            return self._as_result(counts > constant(0, tf.float32))
         marks = tf.fill(tf.shape(self._rows), constant(True))
         return self._as_result(_scatter(self._places(self._rows), marks, self._matrix))
 
@@ -160,20 +156,5 @@ def cell_of_each_id(
     classes: tf.Tensor, depth: tf.Tensor, row_splits: Sequence[tf.Tensor]
 ) -> tf.Tensor:
     """`flat_cells` of int64 classes, with no work on a GPU's host."""
-    if not row_splits:
-        return flat_cells(row_of_each_id(classes, [])[0], classes, depth)
-    starts, zero = row_splits[0][1:-1], constant(0, tf.int64)
-    steps = tf.tensor_scatter_nd_add(
-        _room_for_steps(classes), starts[:, None], tf.ones_like(starts)
-    )
-    rows = take(tf.cumsum(steps), tf.range(zero, tf.size(classes, tf.int64)))
+    rows = ragged_rows(classes, *row_splits) if row_splits else row_of_each_id(classes, [])[0]
     return flat_cells(rows, classes, depth)
-
-
-def wide_row_of_each_id(ids: tf.Tensor, splits: tf.Tensor) -> tf.Tensor:
-    """`row_of_each_id` for int64 ids in ragged bags, as int64, which a GPU keeps."""
-    count, starts, ends = tf.size(ids, tf.int64), splits[:-1], splits[1:]
-    rows, zeros = tf.range(tf.size(starts, tf.int64)), _room_for_steps(ids)
-    places = (tf.where(below(starts, ends), x, count)[:, None] for x in (starts, ends))
-    up, down = (tf.tensor_scatter_nd_update(zeros, tf.cast(x, tf.int32), rows) for x in places)
-    return take(tf.cumsum(up - down), tf.range(count))

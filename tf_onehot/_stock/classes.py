@@ -54,6 +54,15 @@ def count_to(limit: tf.Tensor) -> tf.Tensor:
     return tf.range(constant(0, tf.int32), limit, constant(1, tf.int32))
 
 
+def fixed_size(x: tf.Tensor) -> tf.Tensor:
+    """`tf.size`, or under XLA the most that it can be, which does not depend on the data.
+
+    XLA divides by no size that does and, before TensorFlow 2.22, garbles a `cumsum` of one. It
+    gives the result of `OnesLike` the largest size that its input could have.
+    """
+    return tf.size(tf.raw_ops.OnesLike(x=x))
+
+
 def widen(ids: tf.Tensor) -> tf.Tensor:
     """The ids as int64. A float that int64 cannot hold exactly becomes one of its limits."""
     if not ids.dtype.is_floating:

@@ -4,6 +4,7 @@ import numpy as np
 import tensorflow as tf
 
 from .._runtime.constants import constant
+from .._runtime.gpus import runs_stock_on_a_gpu
 from .._runtime.tf_private import is_compiling
 from .classes import NO_CLASS, count_to, join, take
 
@@ -50,8 +51,9 @@ def _hot(
 ) -> tf.Tensor:
     """The one-hot, for values of one byte."""
     known = int(tf.get_static_value(depth) or 0)
-    # XLA fuses a compare into whatever reads it.
-    if axis == -1 and 0 < known <= NO_CLASS - _LONGEST_ROW and not is_compiling():
+    # XLA fuses a compare into whatever reads it, and a GPU cannot split one-byte values.
+    compares = is_compiling() or runs_stock_on_a_gpu()
+    if axis == -1 and 0 < known <= NO_CLASS - _LONGEST_ROW and not compares:
         return _look_up(classes, known, on, off)
     return _select(_compare(classes, depth, axis), constant(on), constant(off))
 
