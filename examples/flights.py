@@ -47,7 +47,7 @@ def train(seen: pd.DataFrame, held_out: pd.DataFrame) -> keras.Model:
         time.perf_counter() - start,
         tf_onehot.kernel_runs()["TfOnehot>ProductGradient"],
     )
-    batches = table.as_dataset(held_out, is_late(held_out), batch_size=BATCH)
+    batches = table.as_dataset(held_out, is_late(held_out), batch_size=BATCH, shuffle=False)
     _, auc = model.evaluate(batches, verbose=0)
     print(f"\nHeld-out AUC {auc:.3f}, after {seconds:.1f} s and {fused} fused steps")
     return model

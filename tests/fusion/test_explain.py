@@ -135,7 +135,7 @@ def test_a_loaded_model(was_on, tmp_path):
 
 def test_it_prints_as_a_table_and_takes_a_frame():
     frame = pd.DataFrame({"a": np.arange(1500).astype(str)})
-    (table := layers.OneHotTable(name="table")).adapt(frame)
+    (table := layers.OneHotTable(name="table")).adapt(frame, ["a"])
     lines = str(explain(lambda rows: table(rows) @ tf.ones([1500, 1]), frame)).splitlines()
     assert lines[0].split() == ["name", "width", "fused", "reason"] and len(lines) == 2
     assert re.fullmatch(r"table\S*/one_hot_columns  1,500  yes", lines[1])

@@ -52,13 +52,14 @@ def test_there_is_no_mask_by_default_if_the_padding_is_fixed(name):
     assert not layer.supports_masking and mask_of(layer(tf.constant(padded, dtype))) is None
 
 
-def test_by_default_a_read_does_not_depend_on_the_longest_in_its_batch():
-    reads = keras.Input((), dtype="string")
-    model = keras.Model(
-        reads, keras.layers.GRU(4, bias_initializer="ones")(OneHotChars("ACGT")(reads))
-    )
-    alone, beside = (model.predict_on_batch(tf.constant(x))[0] for x in (["GA"], ["GA", "C" * 9]))
-    np.testing.assert_allclose(alone, beside, atol=1e-6)
+def test_a_model_must_say_how_its_reads_are_padded():
+    reads, layer = keras.Input((), dtype="string"), OneHotChars("ACGT")
+    for undecided in (layer, OneHotChars.from_config(layer.get_config())):
+        with pytest.raises(ValueError, match="`length` or `mask` must be given"):
+            undecided(reads)
+    assert mask_of(layer(["G", "GA"])) == [[True, False], [True, True]]
+    for options in ({"length": 3}, {"mask": False}, {"mask": True}):  # As any saved layer has.
+        assert OneHotChars.from_config({**layer.get_config(), **options})(reads).shape[-1] == 4
 
 
 def test_the_mask_holds_under_xla():

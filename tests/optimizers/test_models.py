@@ -102,7 +102,9 @@ def test_a_table_with_numbers_gains():
         model = keras.Model(inputs := table.get_inputs(), keras.layers.Dense(UNITS)(table(inputs)))
         model.compile(optimizer, "mse", run_eagerly=is_eager)
         with counting() as ran:
-            results.append(fitted(model, table.as_dataset(frame, LABELS, batch_size=8)))
+            results.append(
+                fitted(model, table.as_dataset(frame, LABELS, batch_size=8, shuffle=False))
+            )
         assert is_eager or ran.get("RowGradient", 0) == STEPS * HAS_LIBRARY
     assert_close(*results, 1e-4)
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import socket
 import subprocess
 
@@ -42,6 +43,15 @@ def train(strategy):
         for batch in strategy.experimental_distribute_dataset(batches):
             run_step(batch)
     return weights.numpy()
+
+
+def shuffled_rows(strategy):
+    """The rows that this worker is given by a table's dataset, in each of two epochs."""
+    keras.utils.set_random_seed(os.getpid())
+    table = tf_onehot.layers.OneHotTable({"x": [1]})
+    batches = table.as_dataset({"x": [1] * 100}, range(100), batch_size=10, shuffle=True)
+    batches = strategy.experimental_distribute_dataset(batches)
+    return [np.concatenate([rows.values[0] for _, rows in batches]) for _ in range(2)]
 
 
 @pytest.fixture(scope="module")
@@ -88,11 +98,11 @@ def test_multi_worker_strategy_with_two_processes(single, tmp_path):
     script = """
         import sys, numpy as np, tensorflow as tf
         strategy = tf.distribute.MultiWorkerMirroredStrategy()
-        from tests.runtime.test_distributed import IDS, encode, our_kernel, train
+        from tests.runtime.test_distributed import IDS, encode, our_kernel, shuffled_rows, train
         assert strategy.num_replicas_in_sync == 2
         with our_kernel():
             encode(IDS)
-        np.save(sys.argv[1], train(strategy))
+        np.savez(sys.argv[1], weights=train(strategy), rows=shuffled_rows(strategy))
     """
     cluster = {"worker": [free_address(), free_address()]}
     with contextlib.ExitStack() as stack:
@@ -101,11 +111,14 @@ def test_multi_worker_strategy_with_two_processes(single, tmp_path):
             config = json.dumps({"cluster": cluster, "task": {"type": "worker", "index": i}})
             options = {"TF_CONFIG": config, "CUDA_VISIBLE_DEVICES": "-1"}
             workers.append(
-                stack.enter_context(background(script, tmp_path / f"{i}.npy", **options))
+                stack.enter_context(background(script, tmp_path / f"{i}.npz", **options))
             )
         assert [worker.wait(timeout=180) for worker in workers] == [0, 0]
-    for i in range(2):
-        np.testing.assert_allclose(np.load(tmp_path / f"{i}.npy"), single, rtol=1e-5)
+    results = [np.load(tmp_path / f"{i}.npz") for i in range(2)]
+    for each in results:
+        np.testing.assert_allclose(each["weights"], single, rtol=1e-5)
+    first, second = np.hstack([each["rows"] for each in results]).tolist()
+    assert sorted(first) == sorted(second) == [*range(100)] and first != second
 
 
 @pytest.mark.parametrize("has_package", [True, False])

@@ -20,6 +20,11 @@ def adapted(data, columns=None, **options):
     return layer
 
 
+def edges_of(values, bins):
+    ((_, column),) = adapted({"x": values}, bins={"x": bins}).get_config()["columns"]
+    return column["edges"]
+
+
 def people(seed, rows, gaps=0.15, strangers=False):
     """Lists, with None for a gap. With `strangers`, some values are in no other such table."""
     rng, more = np.random.default_rng(seed), int(strangers)
@@ -105,14 +110,13 @@ def _block(name, seen, new, options, **categorical):
         hashing = keras.layers.Hashing(buckets)
         return np.array([np.arange(buckets) == (-1 if x is None else hashing([x])) for x in new])
     if isinstance(bins := options.get("bins", {}).get(name), int):
-        # scikit-learn before 1.10 drops an edge at the largest value, unless one is larger.
-        seen = sorted(x for x in seen if x is not None)
-        seen[-1] += 1
-        method = {"quantile_method": "averaged_inverted_cdf"}
-        return _of_present(
-            preprocessing.KBinsDiscretizer(bins, encode="onehot-dense", **method), seen, new
-        )
-    if bins:
+        present = np.array(sorted(x for x in seen if x is not None))
+        if len(set(present)) == len(present):
+            method = {"quantile_method": "averaged_inverted_cdf", "encode": "onehot-dense"}
+            return _of_present(preprocessing.KBinsDiscretizer(bins, **method), seen, new)
+        # scikit-learn loses bins to ties. test_quantiles.py checks our edges for those.
+        bins = edges_of(present, bins)
+    if bins is not None:
         places = [-1 if x is None else np.digitize(x, bins) for x in new]
         return np.arange(len(bins) + 1) == np.array(places)[:, None]
     if name in options.get("numeric", ()):
@@ -151,5 +155,9 @@ def reference(seen, new, **options):
             blocks.append(_crossed(own, buckets))
     numeric = [name for name in seen if name in options.get("numeric", ())]
     numbers = [_of_present(preprocessing.StandardScaler(), seen[x], new[x]) for x in numeric]
+    # No weight is trained on a constant, so none of its later values may reach one.
+    numbers = [
+        x * (len(set(seen[name]) - {None}) > 1) for x, name in zip(numbers, numeric, strict=True)
+    ]
     numbers += [np.equal(new[x], None)[:, None] for x in numeric if None in seen[x]]
     return np.hstack(blocks + numbers), tuple(block.shape[1] for block in blocks)

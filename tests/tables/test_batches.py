@@ -43,7 +43,7 @@ def test_without_labels_a_batch_is_the_features_and_there_may_be_none():
     table = adapted(data := {"x": ["a", None]})
     assert [x["x"].numpy().tolist() for x in table.as_dataset(data)] == [[b"a", b""]]
     assert not list(table.as_dataset({"x": []}, shuffle=True))
-    ((_, labels),) = table.as_dataset(data, {"a": [1, 2], "b": [[True], [False]]})
+    ((_, labels),) = table.as_dataset(data, {"a": [3, 2], "b": [[True], [False]]}, shuffle=False)
     assert labels["b"].shape == (2, 1)
 
 
@@ -56,6 +56,7 @@ def test_without_labels_a_batch_is_the_features_and_there_may_be_none():
         ({"labels": "x"}, ValueError, "not be a column that the table encodes"),
         ({"labels": "z"}, ValueError, "must have column 'z'"),
         ({"sample_weight": [1, 1]}, ValueError, "`sample_weight` needs `labels`"),
+        ({"labels": [0, 1]}, ValueError, "`shuffle` must be given.*`shuffle=True` for training"),
         ({"batch_size": 0}, ValueError, "`batch_size` must be in"),
     ],
 )
@@ -91,6 +92,6 @@ def test_decode_takes_one_row_or_scores_but_no_other_width():
 
 def test_labels_may_be_named_in_a_list_or_a_dict():
     data = pd.DataFrame({"x": [1, 2], "y": [3, 4], "z": [0.5, 1.5], 7: [5, 6]})
-    batches = adapted(data, ["x"]).as_dataset(data, {"both": ["y", "z"], "one": 7})
+    batches = adapted(data, ["x"]).as_dataset(data, {"both": ["y", "z"], "one": 7}, shuffle=False)
     ((_, labels),) = batches.as_numpy_iterator()
     assert labels["both"].tolist() == [[3, 0.5], [4, 1.5]] and labels["one"].tolist() == [5, 6]

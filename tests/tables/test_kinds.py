@@ -1,13 +1,13 @@
 """Numbers, bins, buckets, tags and crosses."""
 
 import json
-import warnings
 
 import keras
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 import tensorflow as tf
 from hypothesis import given, settings
@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from tests.support import assert_canonical, assert_same, crossed, run
 from tests.tables.support import EVERYTHING, FRAMES, adapted, as_dataset, people, reference
-from tf_onehot._table import crosses, scan, statistics
+from tf_onehot._table import crosses, scan
 from tf_onehot.layers import OneHotTable
 
 ROLES = {
@@ -162,12 +162,13 @@ def test_numbers_that_lost_their_digits_on_the_way_are_refused(options):
             call()
 
 
-def test_years_stay_float32_and_a_constant_is_not_scaled():
+def test_years_stay_float32_and_a_column_that_was_constant_or_empty_gives_0():
     data = {"year": [2013, 2016, 2016], "same": [0.1] * 3, "none": [None] * 3}
     table = adapted(data, numeric=list(data))
     assert {x.dtype for x in table.get_inputs().values()} == {"float32"}
-    result = table({"year": [2013], "same": [2.1], "none": [5]})
-    np.testing.assert_allclose(result, [[-(2**0.5), 2, 5, 0]], 1e-6)
+    for each in (table, OneHotTable.from_config(json.loads(json.dumps(table.get_config())))):
+        result = each({"year": [2013], "same": [2.1], "none": [52000]})
+        np.testing.assert_allclose(result, [[-(2**0.5), 0, 0, 0]], 1e-6)
 
 
 @pytest.mark.parametrize("mode", ["eager", "graph"])
@@ -188,23 +189,6 @@ def test_a_value_on_an_edge_goes_above_and_the_one_before_it_below(edge, form):
     values = np.array([min(np.nextafter(edge, -np.inf), edge - 1e-60), edge])
     table = adapted({"x": values}, bins={"x": [edge]})
     assert_same(table({"x": form(values)}), np.eye(2, dtype=np.float32))
-
-
-def test_a_quantile_at_the_largest_value_gives_it_a_bin():
-    table = adapted({"x": [0] * 6 + [1] * 4}, bins={"x": 4})
-    assert table.get_feature_names() == ["x_[-inf, 1)", "x_[1, inf)"]
-    assert_same(table({"x": [0, 1]}), np.eye(2, dtype=np.float32))
-    assert adapted({"x": [1] * 4}, bins={"x": 4}).depths == (1,)
-
-
-@pytest.mark.parametrize("order", [np.asarray, np.sort])
-def test_quantiles_of_many_values_are_close_and_take_bounded_memory(order):
-    values, sketch = order(np.random.default_rng(0).lognormal(size=2**20)), statistics.Quantiles()
-    for batch in np.split(values, 32):
-        sketch.add(batch)
-        assert len(sketch._values) <= 2**16
-    shares = [(values < edge).mean() for edge in sketch.edges(10)]
-    np.testing.assert_allclose(shares, np.arange(1, 10) / 10, 0, 5e-4)
 
 
 @pytest.mark.parametrize(
@@ -293,14 +277,96 @@ def test_columns_pick_the_plain_categories_and_given_ones_keep_their_order():
     assert table.get_feature_names() == again.get_feature_names() == ["y_3", "y_4", "w_0", "v_a"]
 
 
-def test_adapt_warns_of_a_column_whose_values_all_differ():
-    data = {"id": np.arange(200), "few": np.arange(200) % 100}
-    with pytest.warns(UserWarning, match=r"column 'id' has 200 categories.*`hashed`") as caught:
+@pytest.mark.parametrize("form", [dict, lambda x: tf.data.Dataset.from_tensor_slices(x).batch(64)])
+@pytest.mark.parametrize("values", [np.arange(200), [f"{i}@example.com" for i in range(200)]])
+def test_a_column_whose_values_all_differ_is_refused_unless_it_is_named(values, form, recwarn):
+    data = form({"id": values, "few": np.arange(200) % 100})
+    with pytest.raises(ValueError, match=r"column 'id' must repeat.*`hashed`.*`columns`"):
         adapted(data)
-    assert [each.filename for each in caught] == [adapted.__code__.co_filename]
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        adapted(data, hashed={"id": 9})
+    assert adapted(data, hashed={"id": 9}).depths == (9, 100)
+    assert adapted(data, ["id"]).depths == (200,) and not recwarn
+
+
+def test_one_long_row_of_tags_does_not_pad_the_others(monkeypatch):
+    data = {"x": [["a", "b"]] * 1000 + [["a", "c"] * 1000]}
+    table = adapted(data, tags=["x"])
+    monkeypatch.delattr(tf.RaggedTensor, "to_tensor")
+    for frame in (data, pd.DataFrame(data), pl.DataFrame(data)):
+        assert_same(table(frame), np.float32([[1, 1, 0]] * 1000 + [[1, 0, 1]]))
+
+
+@pytest.mark.parametrize("kind", [{}, {"tags": ["x"]}], ids=str)
+@pytest.mark.parametrize(
+    ("seen", "given"), [([" a", " b"], ["a", "b"]), (["a b", "c"], ["z", "A  B"])], ids=str
+)
+def test_text_that_is_known_only_in_another_spelling_is_refused(seen, given, kind):
+    def frame(cells):
+        return pd.DataFrame({"x": [[x] for x in cells] if kind else cells})
+
+    table = adapted(frame(seen), **kind)
+    for call in (table, table.as_tensors, table.as_dataset):
+        with pytest.raises(ValueError, match=rf"column 'x'.*'{seen[0]}', got '(a|A  B)'"):
+            call(frame(given))
+    # Beside a known value, or with no such match, a value is simply unseen.
+    assert table(frame([*given, seen[0]])).numpy().sum() == 1
+    assert not table(frame(["y", "z"])).numpy().any()
+
+
+_TEXT = pa.array(["b", None, "a", "a"])
+
+
+@pytest.mark.parametrize(
+    "form",
+    [pa.table, lambda x: pa.table(x).to_pandas(types_mapper=pd.ArrowDtype), dict],
+    ids=["Arrow", "pandas", "dict"],
+)
+@pytest.mark.parametrize(
+    "column",
+    [
+        _TEXT.dictionary_encode(),
+        _TEXT.dictionary_encode(null_encoding="encode"),
+        _TEXT.cast(pa.string_view()),
+        _TEXT.cast(pa.binary()).cast(pa.binary_view()),
+        pc.run_end_encode(_TEXT),
+        pc.run_end_encode(pa.array([7, None, 3, 3])),
+    ],
+    ids=lambda x: str(x.type),
+)
+def test_every_layout_of_arrow_may_have_a_gap(column, form):
+    data = form({"x": column})
+    assert_same(adapted(data)(data), np.float32([[0, 1], [0, 0], [1, 0], [1, 0]]))
+
+
+@pytest.mark.parametrize("form", [dict, pd.DataFrame, pa.table, pl.DataFrame])
+def test_a_column_of_float16_has_lost_no_digits_if_it_was_adapted_so(form):
+    data = form({"x": (values := np.float16([98, 99.5, 101, 98.5]))})
+    table = OneHotTable.from_config(adapted(data, numeric=["x"]).get_config())
+    wide = values.astype(float)
+    np.testing.assert_allclose(table(data)[:, 0], (wide - wide.mean()) / wide.std(), 1e-5)
+
+
+def test_strict_quotes_the_value():
+    with pytest.raises(tf.errors.InvalidArgumentError, match="got ' a' in row 1"):
+        adapted({"x": ["a"]}, strict=True)({"x": ["a", " a"]})
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [{"scale": [0, x, False, True]} for x in (0, -1, np.nan)] + [{"edges": [2, 1]}],
+    ids=str,
+)
+def test_a_config_that_adapt_cannot_have_made_is_refused(damage):
+    config = adapted({"x": [1, 2, 3]}, numeric=["x"], bins={"x": 3}).get_config()
+    config["columns"][0][1] |= damage
+    with pytest.raises(ValueError, match=r"column 'x' must have .*finite"):
+        OneHotTable.from_config(config)
+
+
+def test_names_with_a_space_cause_no_warning(recwarn):
+    table = adapted(data := {"lot area": [1, 2], "class": ["a", "b"]})
+    model = keras.Model(inputs := table.get_inputs(), table(inputs))
+    assert model.predict(table.as_dataset(data), verbose=0).sum() == 4
+    assert not [each for each in recwarn if "`inputs`" in str(each.message)]
 
 
 @pytest.mark.parametrize(
@@ -317,11 +383,12 @@ def test_adapt_warns_of_a_column_whose_values_all_differ():
         ({"x": ["a|b"]}, {"tags": ["x"]}, TypeError, r"a list in each row, got 'a\|b': split"),
         (pl.DataFrame({"x": [3]}), {"tags": ["x"]}, TypeError, "a list in each row, got 3"),
         ({"x": [[[1]]]}, {"tags": ["x"]}, TypeError, "column 'x' must hold only"),
-        ({"x": ["?", "3"]}, {"numeric": ["x"]}, TypeError, r"numbers, got '\?'.*na_values"),
+        ({"x": ["1.5", "?"]}, {"numeric": ["x"]}, TypeError, r"numbers, got '\?'.*na_values"),
         ({"x": [1, np.inf]}, {"numeric": ["x"]}, ValueError, "'x' must hold finite numbers"),
         ({"x": [1e300, -1e300]}, {"numeric": ["x"]}, ValueError, "under 1e150"),
         ({"x": [10**400]}, {"bins": {"x": 2}}, ValueError, "within float64"),
         ({"x": [1]}, {"numeric": ["y"]}, ValueError, "must have column 'y'"),
+        ({"Lot Area": [1], "z": [1]}, {"numeric": ["lotarea"]}, ValueError, "mean 'Lot Area'"),
         ({"x": [1]}, {"columns": "x"}, TypeError, "`columns` must be a list"),
         ({"x": [1]}, {"columns": []}, ValueError, "one or more columns"),
         ({"x": [1]}, {"columns": ["x"], "categories": {"y": [1]}}, ValueError, "among the `cat"),
@@ -340,6 +407,7 @@ def test_adapt_names_the_option_to_use(data, options, error, text):
         ({"tags": ["a", "a"]}, ValueError, "`tags` must name a column once"),
         ({"bins": ["a"]}, TypeError, "`bins` must be a dict"),
         ({"bins": {"a": 1}}, ValueError, "`bins` must be in"),
+        ({"bins": {"a": 10**9}}, ValueError, "`bins` must be in .* for column 'a'"),
         ({"bins": {"a": [2, 2]}}, ValueError, "rising edges for column 'a'"),
         ({"bins": {"a": [0, np.inf]}}, ValueError, "finite edges"),
         ({"hashed": {"a": 0}}, ValueError, "`hashed` must be in"),
@@ -392,7 +460,7 @@ def test_a_model_in_mixed_precision_moves_no_value_to_another_bin(policy):
 
 
 def test_a_number_that_overflows_once_scaled_is_an_error():
-    table = adapted({"x": [0, 0]}, numeric=["x"], dtype="mixed_float16")
+    table = adapted({"x": [-1, 1]}, numeric=["x"], dtype="mixed_float16")
     with pytest.raises(tf.errors.InvalidArgumentError, match="within float16, got 100000"):
         table({"x": [1e5]})
 

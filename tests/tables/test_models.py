@@ -146,7 +146,9 @@ def test_exports_run_without_this_package(tmp_path):
     names = ["text", "number", "flag", "none"]
     model, table = make_model(SEEN.set_axis(names, axis=1))
     reads = keras.Input((), dtype="string", name="reads")
-    ids = keras.layers.Lambda(to_indices, output_shape=(None,))(OneHotChars("AC")(reads))
+    ids = keras.layers.Lambda(to_indices, output_shape=(None,))(
+        OneHotChars("AC", mask=False)(reads)
+    )
     models = {
         "table": (model, table.as_tensors(NEW.set_axis(names, axis=1))),
         "chars": (keras.Model(reads, ids), {"reads": tf.constant(["CxA", "a"])}),
@@ -212,3 +214,13 @@ def test_a_whole_table_is_saved_and_exported(tmp_path):
     serve(tmp_path, "tensorflow", {"table": (model, inputs)})
     served = np.load(tmp_path / "table.tensorflow.npz")["output_0"]
     np.testing.assert_allclose(served, expected, 0, 1e-6)
+
+
+def test_check_numerics_takes_no_gap_or_open_bin_for_a_fault():
+    table = adapted(data := people(0, 30), **EVERYTHING)
+    expected = table(data)
+    tf.debugging.enable_check_numerics()
+    try:
+        assert_same(table(data), expected)
+    finally:
+        tf.debugging.disable_check_numerics()

@@ -1,6 +1,5 @@
 """Chooses a table's columns, and learns each as its options say."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -16,7 +15,7 @@ from .tags import Tags, TagTally
 from .tally import Kind, Tally, find_infrequent
 from .vocabulary import Vocabulary
 
-# A column gets a warning if it has this many values, and this share of them differ.
+# A column that no one named is refused if it has this many values, and this share of them differ.
 _ENOUGH_TO_TELL, _NEARLY_ALL = 100, 0.9
 
 
@@ -45,18 +44,20 @@ def _learner(name: str, column: Any, options: Options) -> Any:
     return TagTally(name) if name in options.tags else Tally(name, column)
 
 
-def _vocabulary(tally: Tally, given: Vocabulary | None, rows: int, options: Options) -> Vocabulary:
+def _vocabulary(
+    tally: Tally, given: Vocabulary | None, rows: int, options: Options, is_named: bool
+) -> Vocabulary:
     counts, least = tally.counts(), options.min_frequency or 0
     least = least * rows if isinstance(least, float) else least
     if given and tally.dtype:
         given.check_type(tally.dtype)
     values = sum(counts.values())
-    if not given and values >= _ENOUGH_TO_TELL and len(counts) >= _NEARLY_ALL * values:
-        warnings.warn(
-            f"column {tally.name!r} has {len(counts):,} categories for {values:,} values, so a "
-            "model can learn little from each. Name it in `numeric`, `bins` or `hashed`, or leave "
-            "it out with `columns`.",
-            stacklevel=6,
+    if not is_named and values >= _ENOUGH_TO_TELL and len(counts) >= _NEARLY_ALL * values:
+        raise ValueError(
+            f"column {tally.name!r} must repeat its values to be categorical, got {len(counts):,} "
+            f"distinct ones among {values:,}: a model would learn little from each, and would "
+            "store them all. Name it in `hashed`, `numeric` or `bins`, or leave it out with "
+            "`columns`. To keep it as categories, name it in `columns`."
         )
     categories = given.categories if given else list(counts)
     times = [counts.get(category, 0) for category in categories]
@@ -67,10 +68,12 @@ def _vocabulary(tally: Tally, given: Vocabulary | None, rows: int, options: Opti
 
 def learn(
     data: Any, columns: Any, given: Mapping[str, Vocabulary], options: Options, dtype: tf.DType
-) -> Layout:
-    """`dtype` is that of the table's result."""
+) -> tuple[Layout, list[str]]:
+    """The layout for a result of `dtype`, and the columns that were taken although unnamed."""
     is_dataset = isinstance(data, tf.data.Dataset)
     names = _choose(names_of(spec_of(data) if is_dataset else data), columns, list(given), options)
+    named = {*options.special, *options.crossed}
+    unnamed = [] if given or columns is not None else [x for x in names if x not in named]
     whole = {} if is_dataset else columns_of(data, names, "data", options.tags)
     learners = {name: _learner(name, whole.get(name), options) for name in names}
     rows = scan(data if is_dataset else whole, learners, options.tags)
@@ -81,9 +84,9 @@ def learn(
         if isinstance(learner, TagTally):
             return Tags(Vocabulary(name, tuple(learner.counts())))
         if isinstance(learner, Tally):
-            return _vocabulary(learner, given.get(name), rows, options)
+            return _vocabulary(learner, given.get(name), rows, options, name not in unnamed)
         holds = learner.dtype or tf.string
         holds = holds.name if holds in (tf.string, tf.bool) else "int64"
         return Hashed(name, options.hashed[name], holds)
 
-    return Layout.of(list(map(learned, names, learners.values())), options)
+    return Layout.of(list(map(learned, names, learners.values())), options), unnamed

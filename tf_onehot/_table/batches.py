@@ -5,46 +5,30 @@ never elements: a function holds them, and gathers each batch's rows.
 """
 
 import collections
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
 from .._args.arguments import as_int, as_static_depth
-from .._args.inputs import as_reals
-from .._runtime.tf_private import skip_autograph
-from .frames import columns_of, names_of
+from .._runtime.tf_private import is_in_a_cluster, skip_autograph
 from .tags import padded
 
 
-def as_targets(values: Any, argument: str, data: Any, rows: int, taken: Collection[str]) -> Any:
-    """Labels or weights, or a dict of them for each output, as tensors.
-
-    Each may be the name of a column of `data` that is not `taken`, or a list of names.
-    """
-    rest = argument, data, rows, taken
-    if isinstance(values, Mapping):
-        return {key: as_targets(each, *rest) for key, each in values.items()}
-    if isinstance(values, list) and values and isinstance(values[0], str):
-        names = set(names_of(data))
-        if all(isinstance(x, str) and x in names for x in values):
-            return tf.stack([tf.cast(as_targets(x, *rest), tf.float64) for x in values], 1)
-    if isinstance(values, str | int):
-        if str(values) in taken:
-            raise ValueError(
-                f"`{argument}` must not be a column that the table encodes, got {values!r}: "
-                "leave it out with `adapt(data, columns=...)`"
-            )
-        (values,) = columns_of(data, [str(values)], "data").values()
-    values = as_reals(values, argument)
-    if not isinstance(values, tf.Tensor) or values.shape[:1] != [rows]:
-        raise ValueError(f"`{argument}` must be dense, with {rows} rows, got shape {values.shape}")
-    if values.dtype.is_floating and len(gaps := np.argwhere(tf.math.is_nan(values))):
-        raise ValueError(
-            f"`{argument}` must have no missing values, got one in row {gaps[0, 0]}: drop such rows"
-        )
-    return values
+def _random_keys(seed: int | None) -> tf.data.Dataset:
+    """One number, which is new on each pass. Given a `seed`, no global seed changes it."""
+    if seed is None and not is_in_a_cluster():
+        return tf.data.Dataset.random(rerandomize_each_iteration=True).take(1)
+    # Each worker keeps its own part of each batch, so all must draw the same orders.
+    variant = tf.raw_ops.RandomDatasetV2(
+        seed=(seed or 0) % 2**63,
+        seed2=1,  # Two zeros would ask for a random seed.
+        seed_generator=tf.raw_ops.DummySeedGenerator(),
+        rerandomize_each_iteration=True,
+        output_types=[tf.int64],
+        output_shapes=[[]],
+    )
+    return tf.data.experimental.from_variant(variant, tf.TensorSpec([], tf.int64)).take(1)
 
 
 def _places(rows: int, size: int, shuffle: bool, seed: int | None) -> tf.data.Dataset:
@@ -58,16 +42,21 @@ def _places(rows: int, size: int, shuffle: bool, seed: int | None) -> tf.data.Da
         order = tf.random.experimental.stateless_shuffle(tf.range(rows, dtype=tf.int64), [key, key])
         return starts.map(skip_autograph(lambda i: order[i : i + size]))
 
-    keys = tf.data.Dataset.random(seed, rerandomize_each_iteration=True).take(1)
-    return keys.flat_map(one_pass).apply(tf.data.experimental.assert_cardinality(len(starts)))
+    shuffled = _random_keys(seed).flat_map(one_pass)
+    return shuffled.apply(tf.data.experimental.assert_cardinality(len(starts)))
 
 
 def batches(
-    keys: Mapping[str, Any], targets: tuple[Any, ...], batch_size: Any, shuffle: bool, seed: Any
+    keys: Mapping[str, Any], targets: tuple[Any, ...], batch_size: Any, shuffle: Any, seed: Any
 ) -> tf.data.Dataset:
     """Takes a vector, or ragged tags, for each column."""
     size = as_static_depth(batch_size, "batch_size", lowest=1)
     seed = None if seed is None else as_int(seed, "seed")
+    if targets and shuffle is None:
+        raise ValueError(
+            "`shuffle` must be given with `labels`, since `fit` cannot shuffle a dataset: pass "
+            "`shuffle=True` for training, and `shuffle=False` to evaluate or predict in order"
+        )
     tags = {name: x for name, x in keys.items() if isinstance(x, tf.RaggedTensor)}
     groups = collections.defaultdict(list)
     for name in keys:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 import tensorflow as tf
 
+from .._args.checks import refuse_onnx
 from .._runtime.constants import constant
 from .._stock.classes import take
 from .lookups import BLANK, Constant
@@ -56,6 +57,7 @@ class Cross:
         zero = constant(0, tf.int64)
         is_whole = functools.reduce(tf.logical_and, [each >= zero for each in ids])
         if not self.is_exact and math.prod(self.sizes) > _MOST_LISTED:
+            refuse_onnx(f"The hash of cross {self.name!r}", "cross columns with fewer categories")
             result = tf.reshape(self._hash(ids), tf.shape(is_whole))
         else:
             result = ids[0]

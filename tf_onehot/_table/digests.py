@@ -83,7 +83,7 @@ def _shape(number: Number) -> tuple[Any, ...]:
 def _are_close(a: Number, b: Number) -> bool:
     """Whether they differ only as sums in another order do."""
     if a.edges != b.edges or not (a.scale and b.scale):
-        return a == b
+        return (a.edges, a.scale) == (b.edges, b.scale)
     return np.allclose(a.scale[:2], b.scale[:2], rtol=1e-14, atol=1e-7 * a.scale.deviation)
 
 
@@ -97,6 +97,8 @@ def _restored(own: Any, digest: Any, may_change: bool) -> Source:
             if may_change or _are_close(saved, own):
                 return saved if may_change else own
             remedy = "A graph holds its own: load the weights before the model is first run."
+        elif saved.edges is not None and saved.size != own.size:
+            remedy = f"Give `bins` the saved edges for it, {list(saved.edges)}."
     raise ValueError(
         f"column {own.name!r} must have the {learned} that its weights were saved with, "
         f"got others. {remedy}"

@@ -7,6 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from .._args.checks import require
+from .._args.inputs import flat_values, with_flat_values
 from .._encode.columns import one_hot_columns
 from .._encode.multi_hot import multi_hot
 from .._runtime.constants import constant
@@ -23,7 +24,7 @@ from .scaling import scaled_and_flags
 from .tags import Tags
 from .vocabulary import Vocabulary
 
-Keys = Mapping[str, tf.Tensor]
+Keys = Mapping[str, Any]  # A tensor for each column. That of tags may be ragged.
 _Named = tuple[Sequence[Any], tf.Tensor]  # A matrix of ids, after a name for each column.
 
 
@@ -97,10 +98,16 @@ class Encoder:
             others.append((crosses, tf.stack(crossed, axis=1)))
         return [(list(map(id, blocks)), ids) for blocks, ids in features + others]
 
-    def _tag_ids(self, name: str, keys: tf.Tensor, strict: bool) -> tf.Tensor:
-        ids = tf.reshape(self._tags[name]([flatten(keys)]), tf.shape(keys))
-        ids.set_shape(keys.shape)
-        return refuse(tf.equal(ids, UNSEEN), [keys], [name], KNOWN, ids) if strict else ids
+    def _tag_ids(self, name: str, keys: Any, strict: bool) -> Any:
+        flat, is_ragged = flatten(flat_values(keys)), isinstance(keys, tf.RaggedTensor)
+        ids = self._tags[name]([flat])
+        if is_ragged:
+            ids = flatten(ids)
+        else:
+            (ids := tf.reshape(ids, tf.shape(keys))).set_shape(keys.shape)
+        if strict:
+            ids = refuse(with_flat_values(keys, tf.equal(ids, UNSEEN)), [flat], [name], KNOWN, ids)
+        return with_flat_values(keys, ids)
 
     def _of_rows(self, keys: Keys, dtype: tf.DType, strict: bool, sparse: bool) -> Any:
         options: dict[str, Any] = {"dtype": dtype, "sparse": sparse}
@@ -126,16 +133,20 @@ class Encoder:
             return 1 + (name in self._tags)
 
         def rows_of(name: str) -> tf.Tensor:
+            if isinstance(keys[name], tf.RaggedTensor):
+                return tf.stack([keys[name].nrows(tf.int64)])
             return tf.shape(keys[name], tf.int64)[: -1 if name in self._tags else None]
 
         if all(x.shape.rank == rank(name) for name, x in keys.items()):
             return self._of_rows(keys, dtype, strict, sparse)
         # One row, or a shape that is not known.
-        as_rows = {}
+        as_rows = dict(keys)
         for name, x in keys.items():
-            if name in self._tags:
+            if name not in self._tags:
+                as_rows[name] = tf.reshape(x, [-1])
+            elif not isinstance(x, tf.RaggedTensor):
                 sizes = [tf.reduce_prod(rows_of(name)), tf.shape(x, tf.int64)[-1]]
-            as_rows[name] = tf.reshape(x, sizes if name in self._tags else [-1])
+                as_rows[name] = tf.reshape(x, sizes)
         result, first = self._of_rows(as_rows, dtype, strict, sparse), next(iter(keys))
         shape = tf.concat([rows_of(first), [self.layout.width]], axis=0)
         lead = keys[first].shape[:-1] if first in self._tags else keys[first].shape

@@ -1,6 +1,8 @@
 """Takes the columns out of a frame or a dict."""
 
 import collections
+import difflib
+import unicodedata
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -9,7 +11,7 @@ import tensorflow as tf
 
 from .._args.arrays import Uneven
 from .._args.cells import as_container
-from .._args.frames import Frame, Series, is_frame
+from .._args.frames import Frame, Series, is_frame, refuse_reordered
 from .._args.lists import may_hold_lists
 
 FOR_LISTS = "For a column of lists, name it in `tags`"
@@ -53,6 +55,25 @@ def names_of(data: Any) -> list[str]:
     return list(map(str, _source(data, "data")[1]))
 
 
+def folded(text: str) -> str:
+    """The same for texts that differ only in spaces, case or how Unicode composes a letter."""
+    return "".join(unicodedata.normalize("NFKC", text).split()).casefold()
+
+
+def _no_such_column(name: str, present: Sequence[str], argument: str) -> ValueError:
+    by_folded = {folded(each): each for each in present}
+    nearest = difflib.get_close_matches(folded(name), by_folded, 1)
+    hint = f". Did you mean {by_folded[nearest[0]]!r}?" if nearest else ""
+    return ValueError(f"`{argument}` must have column {name!r}, got {present}{hint}")
+
+
+def indexed_parts(data: Any, names: Collection[str]) -> dict[str, Any]:
+    """For `refuse_reordered`: a frame, or those columns of a dict."""
+    if not isinstance(data, Mapping):
+        return {"`data`": data}
+    return {f"column {str(label)!r}": x for label, x in data.items() if str(label) in names}
+
+
 def columns_of(
     data: Any, names: Sequence[str], argument: str, tags: Collection[str] = ()
 ) -> dict[str, Any]:
@@ -64,13 +85,14 @@ def columns_of(
     columns = {}
     for name in names:
         if name not in places:
-            raise ValueError(f"`{argument}` must have column {name!r}, got {list(places)}")
+            raise _no_such_column(name, list(places), argument)
         if len(places[name]) > 1:
             raise ValueError(
                 f"`{argument}` must have one column named {name!r}, got {len(places[name])}"
             )
         columns[name] = source[places[name][0]]
     if isinstance(data, Mapping):
+        refuse_reordered(indexed_parts(data, columns))
         columns = {name: _container(x, name, name in tags) for name, x in columns.items()}
         if (others := columns.keys() - set(tags)) and all(columns[x].shape == () for x in others):
             columns |= {name: _in_one_cell(columns[name]) for name in columns.keys() - others}

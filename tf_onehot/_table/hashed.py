@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from .._args.checks import refuse_onnx
 from .faults import refuse
 from .keys import check_kind, insist_on_floats, is_present, keys_as, read_column
 from .lookups import BLANK
@@ -48,9 +49,13 @@ class Hashed:
         if self.dtype != tf.int64 or column.keyless is None:
             return keys
         rule = "whole numbers within int64, or else be adapted as text"
-        return refuse(column.keyless, [column.values], [self.name], rule, keys, insist_on_floats)
+        values = [column.values]
+        return refuse(
+            column.keyless, values, [self.name], rule, keys, insist_on_floats, quotes=False
+        )
 
     def ids_of(self, keys: tf.Tensor) -> tf.Tensor:
+        refuse_onnx(f"The hash of column {self.name!r}", "make it a plain category")
         values = tf.cast(keys, tf.bool) if self.holds == "bool" else keys
         text = values if self.dtype == tf.string else tf.as_string(values)
         buckets = tf.strings.to_hash_bucket_fast(text, self.size)

@@ -5,8 +5,6 @@ by a binary search.
 """
 
 import functools
-import sys
-import traceback
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,6 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from .._args.casts import MISSING
+from .._runtime.callers import is_for_onnx
 from .._runtime.constants import constant
 from .._stock.classes import join, take
 from .look_up import UNSEEN, look_up
@@ -86,15 +85,6 @@ class _Search:
             every, numbers, starts = (each() for each in self._numbering)
             keys = look_up(keys, every, numbers) + starts
         return look_up(keys, self._keys(), self._ids())
-
-
-def is_for_onnx() -> bool:
-    """Whether Keras or tf2onnx is tracing this for ONNX."""
-    return not tf.executing_eagerly() and any(
-        (frame.f_globals.get("__name__", "").partition(".")[0], frame.f_code.co_name)
-        in (("keras", "export_onnx"), ("tf2onnx", "from_function"))
-        for frame, _ in traceback.walk_stack(sys._getframe())
-    )
 
 
 class Words(tf.Module):

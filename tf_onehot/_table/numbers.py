@@ -3,18 +3,18 @@
 import dataclasses
 import functools
 import itertools
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 import tensorflow as tf
 
 from .._args.casts import MISSING, Casts
-from .._args.cells import first_of, read_cells
+from .._args.cells import read_cells
 from .._args.inputs import EXACT_BELOW, HALVES, REALS
+from .._runtime.callers import is_for_onnx
 from .._runtime.constants import constant
 from .._runtime.nans import nan_where
 from .keys import as_vector, check_kind, insist_on_floats, is_held, narrowest_of, remedy_for
-from .lookups import is_for_onnx
 
 # A value may have been rounded by this share of a deviation. The result of a half type is rounded
 # by more, and then this many of its own last places are allowed.
@@ -26,16 +26,37 @@ class Scale(NamedTuple):
     deviation: float
     has_gaps: bool  # Whether the column gets a feature for its missing values.
     is_single: bool  # Whether float32 held every value exactly.
+    is_constant: bool = False  # Whether no two values differed. Every value then gives 0.
+
+
+def narrow_floats_of(column: Any) -> str | None:
+    """The type of an array or a Series, if that is a float type narrower than float64."""
+    name = getattr(column.dtype, "name", str(column.dtype).lower())
+    return name if name in ("bfloat16", "float16", "float32") else None
+
+
+def _is_number(text: Any) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return not text
+    return True
+
+
+def _refuse_text(cells: np.ndarray, name: str) -> NoReturn:
+    """Blames the text that made a reader take the whole column for text, if there is any."""
+    blamed = next(itertools.filterfalse(_is_number, cells.tolist()), cells[:1].tolist()[0])
+    raise TypeError(
+        f"column {name!r} must hold numbers, got {blamed!r}. Convert it, as with "
+        "`pd.to_numeric`, or name the text for a gap in `read_csv`'s `na_values`"
+    )
 
 
 def read_numbers(column: Any, name: str) -> np.ndarray:
     """An array or a Series as floats: float64, unless it had narrower ones."""
     cells = read_cells(column, f"column {name!r}", "numbers", remedy_for)
     if cells.is_text and len(cells.values):
-        raise TypeError(
-            f"column {name!r} must hold numbers, got {first_of(cells.values)}. Convert it, as "
-            "with `pd.to_numeric`, or name the text for a gap in `read_csv`'s `na_values`"
-        )
+        _refuse_text(cells.values, name)
     is_narrow = cells.values.dtype.kind in "fV" and cells.values.itemsize < 8
     try:
         values = cells.values.astype(np.float32 if is_narrow else np.float64)
@@ -58,12 +79,15 @@ class Number:
         precision: The type of the keys, "float32" or "float64".
         scale: None unless it is in `numeric`.
         edges: Those between its bins, or None unless it is in `bins`.
+        adapted_from: The column's own type in `adapt`, if that was a narrow float. Input of that
+            type has lost no digits.
     """
 
     name: str
     precision: str
     scale: Scale | None
     edges: tuple[float, ...] | None
+    adapted_from: str | None = None
 
     dtype = property(lambda self: tf.as_dtype(self.precision))
 
@@ -79,18 +103,26 @@ class Number:
 
     @property
     def digest(self) -> dict[str, Any]:
-        scale = self.scale and list(self.scale)
+        scale = self.scale and list(self.scale if self.scale.is_constant else self.scale[:4])
         edges = None if self.edges is None else list(self.edges)
-        return {"kind": "number", "precision": self.precision, "scale": scale, "edges": edges}
+        digest = {"kind": "number", "precision": self.precision, "scale": scale, "edges": edges}
+        return digest | ({"adapted_from": self.adapted_from} if self.adapted_from else {})
 
     def get_config(self) -> list[Any]:
         return [self.name, self.digest]
 
     @classmethod
     def from_config(cls, name: str, config: dict[str, Any]) -> "Number":
-        scale, edges = config["scale"], config["edges"]
+        scale, edges = config["scale"] and Scale(*config["scale"]), config["edges"]
+        if scale and not (np.isfinite(scale[:2]).all() and scale.deviation > 0):
+            raise ValueError(
+                f"column {name!r} must have a finite mean and a finite deviation above 0, got "
+                f"{scale.mean} and {scale.deviation}"
+            )
+        if edges and not (np.isfinite(edges).all() and (np.diff(edges) > 0).all()):
+            raise ValueError(f"column {name!r} must have finite, rising edges, got {edges}")
         edges = None if edges is None else tuple(edges)
-        return cls(name, config["precision"], scale and Scale(*scale), edges)
+        return cls(name, config["precision"], scale, edges, config.get("adapted_from"))
 
     def check_type(self, dtype: tf.DType) -> None:
         check_kind(self.name, self.dtype, dtype)
@@ -100,16 +132,18 @@ class Number:
         limits, exact = [], EXACT_BELOW[floats]
         if self.edges and not holds_edges(floats, self.edges):
             limits.append(min(exact, np.abs(self.edges).max() / 2))
-        if self.scale and not (self.scale.is_single and floats == "float32"):
+        is_exact = self.scale and self.scale.is_single and floats == "float32"
+        if self.scale and not (is_exact or self.scale.is_constant):
             allowed = max(_ROUNDING, _LAST_PLACES / EXACT_BELOW.get(result.name, np.inf))
             if abs(self.scale.mean) >= (limit := allowed * self.scale.deviation * exact):
                 limits.append(limit / 2)
         return min(limits, default=None)
 
     def _checked(self, values: tf.Tensor, floats: str | None, result: tf.DType) -> tf.Tensor:
-        if floats in (None, "float64") or (limit := self._too_large_for(floats, result)) is None:
+        if floats is None or EXACT_BELOW[floats] >= EXACT_BELOW[self.adapted_from or "float64"]:
             return values
-        return self._refuse_from(limit, values, floats)
+        limit = self._too_large_for(floats, result)
+        return values if limit is None else self._refuse_from(limit, values, floats)
 
     def _refuse_from(self, limit: float, values: tf.Tensor, floats: str | None) -> tf.Tensor:
         problem = (
@@ -147,8 +181,7 @@ class Number:
     def keys_of(self, given: Any, result: tf.DType) -> tf.Tensor:
         """Takes the type of the table's result too."""
         if is_held(given):
-            floats = getattr(given.dtype, "name", str(given.dtype).lower())
-            floats = floats if floats in EXACT_BELOW and "float" in floats else None
+            floats = narrow_floats_of(given)
             values = tf.constant(read_numbers(given, self.name))
         else:
             if isinstance(given, tf.Tensor):

@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from .._args.arguments import as_static_depth
+from .._args.arguments import as_int, as_static_depth
 from .frames import columns_of
 from .keys import Category, as_category, counted_keys, read_column
 from .vocabulary import Vocabulary
+
+_MOST_BINS = 2**20
 
 
 def as_vocabularies(categories: Any) -> tuple[Vocabulary, ...]:
@@ -69,9 +71,13 @@ def _items(value: Any, argument: str, example: str) -> Iterable[tuple[Any, Any]]
 
 def _as_bins(value: Any, name: str) -> tuple[float, ...] | int:
     if np.ndim(value) == 0:
-        return as_static_depth(value, "bins", lowest=2)
+        if not 2 <= (count := as_int(value, "bins")) <= _MOST_BINS:
+            raise ValueError(
+                f"`bins` must be in [2, {_MOST_BINS}] for column {name!r}, got {count}"
+            )
+        return count
     edges = np.asarray(value)
-    is_numbers = edges.ndim == 1 and edges.size and edges.dtype.kind in "iuf"
+    is_numbers = edges.ndim == 1 and edges.dtype.kind in "iuf"
     if not (is_numbers and np.isfinite(edges := edges.astype(np.float64)).all()):
         raise ValueError(
             f"`bins` must have a number, or finite edges between the bins, for column {name!r}, "
@@ -168,4 +174,7 @@ class Options:
 def from_pairs(config: Mapping[str, Any]) -> dict[str, Any]:
     """A config, with the dicts that `Options.get_config` made lists of."""
     dicts = {name: dict(config.get(name, ())) for name in ("bins", "hashed")}
+    if config.get("is_ready"):  # Format 3 had no limit, and the edges are already learned.
+        counts = {name: n for name, n in dicts["bins"].items() if isinstance(n, int)}
+        dicts["bins"] |= {name: min(n, _MOST_BINS) for name, n in counts.items()}
     return {**config, **dicts, "crosses": {tuple(x): n for x, n in config.get("crosses", ())}}

@@ -32,7 +32,10 @@ def scaled_and_flags(
         values = tf.stack(columns := [keys[name] for name in names], axis=1)
         gaps = tf.math.is_nan(values)
         values = _scaled(group, values)
-        infinite = tf.abs(values) > constant(min(float(precision.max), float(dtype.max)), precision)
+        # No weight was trained on a constant, so its other values give 0, and need not fit `dtype`.
+        is_constant = [each.scale.is_constant for each in group]
+        largest = float(precision.max), min(float(precision.max), float(dtype.max))
+        infinite = tf.abs(values) > constant(np.where(is_constant, *largest), precision)
         checks = Checks(dtype, sparse)
         check = checks.of_rows(lambda infinite=infinite: infinite)  # type: ignore[misc]
         values = refuse(
@@ -43,7 +46,8 @@ def scaled_and_flags(
             values,
             check,
         )
-        values = tf.where(gaps, constant(0, precision), values)
+        is_zero = gaps | constant(is_constant) if any(is_constant) else gaps
+        values = tf.where(is_zero, constant(0, precision), values)
         scaled.append((names, tf.cast(checks.spoil(values), dtype)))
         if any(each.scale.has_gaps for each in group):
             flags.append(([(name,) for name in names], tf.cast(gaps, dtype)))

@@ -4,10 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from .numbers import Number, Scale, holds_edges, read_numbers
+from .numbers import Number, Scale, holds_edges, narrow_floats_of, read_numbers
+from .quantiles import Quantiles
 
-# Quantiles are exact for up to this many distinct values. More are thinned to half as many.
-_MOST_KEPT = 2**16
 # float32 keys serve while the mean is within so many deviations of 0, or of the second number
 # if they round no value. A scaled value is then off by under 1e-5, or unseen ones by 3e-4.
 _NEAR, _NEAR_IF_EXACT = 64, 4096
@@ -36,40 +35,9 @@ class Moments:
         deviation = float(np.sqrt(self._squares / max(self._count, 1)))
         mean = float(self._origin + self._mean)
         # Values that differ only by their rounding are a constant.
-        is_constant = deviation <= 4 * np.spacing(abs(mean))
-        return Scale(mean, 1.0 if is_constant else deviation, self._has_gaps, self._is_single)
-
-
-class Quantiles:
-    """Distinct values in rising order, and how many rows each stands for."""
-
-    def __init__(self) -> None:
-        self._values, self._weights = np.zeros(0), np.zeros(0)
-
-    def add(self, values: np.ndarray) -> None:
-        values, counts = np.unique(values, return_counts=True)
-        self._keep(np.append(self._values, values), np.append(self._weights, counts))
-        if len(self._values) > _MOST_KEPT:
-            ranks, kept = np.cumsum(self._weights), _MOST_KEPT // 2
-            places = np.searchsorted(ranks, (np.arange(kept) + 0.5) * ranks[-1] / kept)
-            weights = np.append([0, 0], np.full(kept, ranks[-1] / kept))
-            self._keep(self._values[np.append([0, -1], places)], weights)
-
-    def _keep(self, values: np.ndarray, weights: np.ndarray) -> None:
-        order = np.argsort(values, kind="stable")  # Quick for sorted runs.
-        values, weights = values[order], weights[order]
-        starts = np.flatnonzero(np.append(True, values[1:] != values[:-1])[: len(values)])
-        self._values, self._weights = values[starts], np.add.reduceat(weights, starts)
-
-    def edges(self, bins: int) -> tuple[float, ...]:
-        """As scikit-learn's `KBinsDiscretizer`. An edge at the largest value gives it a bin."""
-        if not len(values := self._values):
-            return ()
-        ranks = np.cumsum(self._weights)
-        wanted = np.arange(1, bins) * ranks[-1] / bins
-        low, high = (values[np.searchsorted(ranks, wanted, side)] for side in ("left", "right"))
-        edges = np.unique(low / 2 + high / 2)
-        return tuple(edges[edges > values[0]].tolist())
+        is_constant = bool(deviation <= 4 * np.spacing(abs(mean)))
+        deviation = 1.0 if is_constant else deviation
+        return Scale(mean, deviation, self._has_gaps, self._is_single, is_constant)
 
 
 class Statistics:
@@ -79,8 +47,10 @@ class Statistics:
         self._name, self._bins = name, bins
         self._moments = Moments() if is_scaled else None
         self._quantiles = Quantiles()
+        self._floats: str | None = None
 
     def add(self, cells: Any) -> None:
+        self._floats = narrow_floats_of(cells)
         values = read_numbers(cells, self._name).astype(np.float64, copy=False).ravel()
         finite = values[np.isfinite(values)]
         if isinstance(self._bins, int):
@@ -103,4 +73,4 @@ class Statistics:
             near = _NEAR_IF_EXACT if scale.is_single else _NEAR
             is_wide |= abs(scale.mean) > near * scale.deviation
             is_wide |= not 1e-30 < scale.deviation < 1e30
-        return Number(self._name, "float64" if is_wide else "float32", scale, edges)
+        return Number(self._name, "float64" if is_wide else "float32", scale, edges, self._floats)

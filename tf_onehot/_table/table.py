@@ -5,15 +5,21 @@ from typing import Any
 
 import tensorflow as tf
 
+from .._runtime.tf_private import EagerTensor, without_op_callbacks
 from .adapt import learn
-from .batches import as_targets, batches
+from .batches import batches
 from .digests import Digests
 from .frames import columns_of, rows_of, shapes_of
+from .labels import Targets
 from .layout import Layout, Source
 from .numbers import Number
 from .options import Options
-from .tags import Tags
+from .tags import as_ragged, padded
 from .vocabulary import Vocabulary
+
+
+def _is_text_tensor(column: Any) -> bool:
+    return isinstance(column, EagerTensor) and column.dtype == tf.string
 
 
 class Table:
@@ -33,6 +39,7 @@ class Table:
         if options.numeric and not dtype.is_floating:
             raise ValueError(f"`dtype` must be a float type for `numeric`, got {dtype.name}")
         self.digests, self.is_in_use = Digests(), False
+        self._unnamed: list[str] = []  # The columns that `adapt` took by default.
         if given and not options.needs_data:
             columns = (options.vocabulary(each.name, each.categories) for each in given)
             self._take(Layout.of(columns, options))
@@ -60,46 +67,51 @@ class Table:
 
     def adapt(self, data: Any, columns: Any) -> None:
         with tf.device("CPU"):
-            self._take(learn(data, columns, self._given, self.options, self._dtype))
+            layout, unnamed = learn(data, columns, self._given, self.options, self._dtype)
+            self._take(layout)
+        self._unnamed = unnamed
 
     def select(self, data: Any, argument: str) -> dict[str, Any]:
         return columns_of(data, self.layout.names, argument, self.options.tags)
 
-    def _keys_of(self, source: Source, column: Any, strict: bool) -> tf.Tensor:
+    def _keys_of(self, source: Source, column: Any, strict: bool) -> Any:
         if isinstance(source, Number):
             return source.keys_of(column, self._dtype)
         return source.keys_of(column, strict)
 
-    def keys(self, selected: Mapping[str, Any], strict: bool) -> dict[str, tf.Tensor]:
-        with tf.device("CPU"):  # Where the lookups are.
+    def keys(self, selected: Mapping[str, Any], strict: bool) -> dict[str, Any]:
+        """A tensor for each column. Tags are ragged, unless they were given padded."""
+        # The lookups are on the CPU. A NaN is a missing value here, and no numerical fault.
+        with tf.device("CPU"), without_op_callbacks():
             return {x.name: self._keys_of(x, selected[x.name], strict) for x in self.layout.columns}
 
-    def encode(
-        self, keys: Mapping[str, tf.Tensor], dtype: tf.DType, strict: bool, sparse: bool
-    ) -> Any:
+    def as_tensors(self, data: Any, strict: bool) -> dict[str, tf.Tensor]:
+        keys = self.keys(self.select(data, "data"), strict)
+        with tf.device("CPU"):
+            return {name: padded(x) for name, x in keys.items()}
+
+    def encode(self, keys: Mapping[str, Any], dtype: tf.DType, strict: bool, sparse: bool) -> Any:
         if not tf.executing_eagerly():
             self.digests.graphs.add(tf.compat.v1.get_default_graph())
-        return self.digests.encoder(keys, dtype, strict, sparse)
+        with without_op_callbacks():
+            return self.digests.encoder(keys, dtype, strict, sparse)
 
     def as_dataset(
         self, data: Any, labels: Any, sample_weight: Any, strict: bool, **cutting: Any
     ) -> tf.data.Dataset:
         selected, tags = self.select(data, "data"), self.options.tags
-        if not (shape := rows_of(shapes_of(selected, tags), tags)) or (rows := shape[0]) is None:
+        if not (shape := rows_of(shapes_of(selected, tags), tags)) or shape[0] is None:
             raise ValueError(f"`data` must have columns of known length, got shape {shape}")
         if labels is None and sample_weight is not None:
             raise ValueError("`sample_weight` needs `labels`, got none")
+        # Text is checked for its spelling only where it is not a tensor.
+        arrays = {name: x.numpy() for name, x in selected.items() if _is_text_tensor(x)}
+        keys = self.keys(selected | arrays, strict)
         with tf.device("CPU"):
-            both = ("labels", labels, selected), ("sample_weight", sample_weight, ())
-            targets = tuple(
-                as_targets(x, name, data, rows, taken) for name, x, taken in both if x is not None
-            )
-            keys = {
-                each.name: each.ragged_keys_of(selected[each.name], strict)
-                if isinstance(each, Tags)
-                else self._keys_of(each, selected[each.name], strict)
-                for each in self.layout.columns
-            }
+            keys |= {name: as_ragged(keys[name]) for name in tags}
+            reader = Targets(data, keys, self._unnamed)
+            given = {"labels": labels, "sample_weight": sample_weight}
+            targets = tuple(reader.read(x, name) for name, x in given.items() if x is not None)
             return batches(keys, targets, **cutting)
 
     def get_config(self) -> dict[str, Any]:
@@ -109,10 +121,14 @@ class Table:
             "columns": [each.get_config() for each in columns],
             "is_given": bool(self._given),
             "is_ready": self.is_ready,
+            "unnamed": list(self._unnamed),
         }
 
-    def restore(self, columns: Sequence[Sequence[Any]], is_given: bool, is_ready: bool) -> None:
+    def restore(
+        self, columns: Sequence[Any], is_given: bool, is_ready: bool, unnamed: Sequence[str]
+    ) -> None:
         """Takes back what `get_config` gives besides the options."""
+        self._unnamed = list(unnamed)
         if is_given:
             plain = (each for each in columns if len(each) == 3)
             self._given = {name: Vocabulary(name, tuple(listed)) for name, listed, _ in plain}

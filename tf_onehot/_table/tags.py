@@ -1,4 +1,4 @@
-"""A column whose cells are lists of categories. Its keys are padded with missing ones."""
+"""A column whose cells are lists of categories. Its keys are ragged, or padded with gaps."""
 
 import dataclasses
 from typing import Any
@@ -30,7 +30,9 @@ def as_ragged(given: Any) -> tf.RaggedTensor:
     return tf.RaggedTensor.from_row_splits(tf.reshape(given, [-1]), splits, validate=False)
 
 
-def padded(keys: tf.RaggedTensor) -> tf.Tensor:
+def padded(keys: tf.Tensor | tf.RaggedTensor) -> tf.Tensor:
+    if not isinstance(keys, tf.RaggedTensor):
+        return keys
     return keys.to_tensor(tf.constant(missing_key(keys.dtype), keys.dtype))
 
 
@@ -60,7 +62,7 @@ class Tags:
     def check_type(self, dtype: tf.DType) -> None:
         self.vocabulary.check_type(dtype)
 
-    def ragged_keys_of(self, given: Any, strict: bool) -> tf.RaggedTensor:
+    def _ragged_keys_of(self, given: Any, strict: bool) -> tf.RaggedTensor:
         if not is_held(given):
             rows = as_ragged(given)
             return rows.with_values(self.vocabulary.keys_of(rows.values, strict, _PLACE))
@@ -71,15 +73,15 @@ class Tags:
         )
         return tf.RaggedTensor.from_row_splits(keys, splits, validate=False)
 
-    def keys_of(self, given: Any, strict: bool) -> tf.Tensor:
+    def keys_of(self, given: Any, strict: bool) -> tf.Tensor | tf.RaggedTensor:
         if is_symbolic(given):
             return self.vocabulary.keys_of(given, strict)  # Which says what is wrong.
         if isinstance(given, tf.SparseTensor) and given.shape.rank == 1:
             given = given.values
         if is_held(given) and not given.shape:  # The list of a single row.
-            return self.ragged_keys_of(np.ravel(given), strict).values
+            return self._ragged_keys_of(np.ravel(given), strict).values
         if is_held(given) or isinstance(given, tf.RaggedTensor | tf.SparseTensor):
-            return padded(self.ragged_keys_of(given, strict))
+            return self._ragged_keys_of(given, strict)
         keys = self.vocabulary.keys_of(flat := tf.reshape(given, [-1]), strict, _PLACE)
         if keys is flat:
             return tf.convert_to_tensor(given)

@@ -12,7 +12,17 @@ import tensorflow as tf
 
 from .._args.casts import MISSING
 from .faults import KNOWN, refuse
-from .keys import Category, blank_keys, check_kind, insist_on_floats, keys_as, read_column
+from .frames import folded
+from .keys import (
+    Category,
+    as_category,
+    as_key,
+    blank_keys,
+    check_kind,
+    insist_on_floats,
+    keys_as,
+    read_column,
+)
 from .lookups import BLANK
 
 
@@ -103,9 +113,33 @@ class Vocabulary:
         if self.categories:
             check_kind(self.name, self.dtype, dtype, self._example)
 
+    @functools.cached_property
+    def _known_text(self) -> frozenset[Any]:
+        return frozenset([*self.categories, *map(as_key, self.categories)])
+
+    @functools.cached_property
+    def _by_folded(self) -> dict[str, Category]:
+        return {folded(str(category)): category for category in self.categories}
+
+    def _refuse_respelled(self, keys: np.ndarray) -> None:
+        """Raises if no text is known, although some would be but for its spaces or case."""
+        if not self._known_text.isdisjoint(keys):
+            return
+        for key in filter(None, dict.fromkeys(keys)):
+            text = str(as_category(key, tf.string))
+            if (category := self._by_folded.get(folded(text))) is not None:
+                raise ValueError(
+                    f"column {self.name!r} must be spelled as its categories are, such as "
+                    f"{category!r}, got {text!r} and no known value. Clean the text in one way "
+                    "everywhere, as with `.str.strip()`, or `skipinitialspace=True` in `read_csv`"
+                )
+
     def keys_of(self, given: Any, strict: bool, place: str = "in row") -> tf.Tensor:
         """The column's keys, in this vocabulary's type."""
-        column = read_column(given, self.name).as_tensors()
+        column = read_column(given, self.name)
+        if isinstance(column.keys, np.ndarray) and column.dtype == self.dtype == tf.string:
+            self._refuse_respelled(column.keys.ravel())
+        column = column.as_tensors()
         if self.categories or column.keys.dtype == tf.string:
             example = self._example if self.categories else ""
             keys = keys_as(column, self.name, self.dtype, self._largest, example)
@@ -115,7 +149,6 @@ class Vocabulary:
         if unseen is not None and self.unseen_id is not None:
             return tf.where(unseen, tf.constant(self._stranger, tf.int64), keys)
         if unseen is not None and strict:
-            return refuse(
-                unseen, [column.values], [self.name], KNOWN, keys, insist_on_floats, place
-            )
+            values = [column.values]  # Numbers, which may have been written out.
+            return refuse(unseen, values, [self.name], KNOWN, keys, insist_on_floats, place, False)
         return keys

@@ -32,6 +32,8 @@ class OneHotChars(Layer):
         strict: Whether a byte that lights nothing is an error.
         mask: Whether to give later layers a mask that leaves out the padding. By default it
             does if there is no `length`, since the padding then depends on the rest of the batch.
+            Some layers, such as `Conv1D`, pass over a mask. So on a `keras.Input`, either
+            `length` or `mask` must be given.
         **kwargs: Those of `keras.layers.Layer`. The result has the compute dtype.
     """
 
@@ -52,6 +54,7 @@ class OneHotChars(Layer):
         self.ambiguous = dict(read.ambiguous) or None
         self.length = as_length(length)
         self.mask = self.supports_masking = self.length is None if mask is None else bool(mask)
+        self._is_padding_chosen = length is not None or mask is not None
         self.supports_jit = False
 
     @skip_autograph
@@ -62,6 +65,13 @@ class OneHotChars(Layer):
             raise TypeError(
                 f"`inputs` must hold strings, got {inputs.dtype}: "
                 'begin the model with keras.Input((), dtype="string")'
+            )
+        elif not self._is_padding_chosen:
+            raise ValueError(
+                "`length` or `mask` must be given in a model, since strings are otherwise padded "
+                "to the longest in their batch, and a result would depend on that batch. Pass "
+                "`length` before a layer that reads no mask, such as `Conv1D`, or `mask=True` "
+                "before one that does, such as `LSTM`"
             )
         if not self.built:
             self.build(None)  # Keras would ask for the shape, which may be unknown.
@@ -94,4 +104,5 @@ class OneHotChars(Layer):
         return keras.KerasTensor(shape, self.compute_dtype, ragged=inputs.ragged)
 
     def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), **self._options(), "mask": self.mask}
+        mask = self.mask if self._is_padding_chosen else None
+        return {**super().get_config(), **self._options(), "mask": mask}

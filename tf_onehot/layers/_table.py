@@ -2,6 +2,7 @@
 
 import keyword
 import re
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -33,6 +34,14 @@ def _input_names(columns: Sequence[str]) -> Iterator[str]:
         yield name
 
 
+def _silence_renamed_inputs(columns: Sequence[str]) -> None:
+    """Keras warns of each key in a model's dict of inputs that is not the name of its `Input`."""
+    pairs = zip(columns, _input_names(columns), strict=True)
+    if renamed := [f"{re.escape(a)}' .* has name '{re.escape(b)}" for a, b in pairs if a != b]:
+        message = f"When providing `inputs` as a dict.* Received key '({'|'.join(renamed)})'"
+        warnings.filterwarnings("ignore", message, UserWarning)
+
+
 @public
 class OneHotTable(Layer):
     """Encodes a table's raw columns as one matrix, and keeps what it learned of them.
@@ -54,7 +63,7 @@ class OneHotTable(Layer):
             share one last feature in their column.
         max_categories: The most features for a column, that shared one included.
         numeric: Columns to scale by their mean and deviation. A missing value gives 0, and a flag
-            if `adapt` saw one there.
+            if `adapt` saw one there. A column that was empty or constant in `adapt` gives 0.
         bins: For a column, the edges between its bins, or how many quantile bins it gets.
         hashed: For a column, a number of buckets, which are those of Keras's `Hashing`.
         tags: Columns whose cells are lists, to multi-hot encode.
@@ -141,7 +150,7 @@ class OneHotTable(Layer):
         A missing value is "" in text, -2**63 in integers and NaN in `numeric` or `bins`. Tags are
         padded with those.
         """
-        return self._table.keys(self._table.select(data, "data"), self.strict)
+        return self._table.as_tensors(data, self.strict)
 
     def as_dataset(
         self,
@@ -149,7 +158,7 @@ class OneHotTable(Layer):
         labels: Any = None,
         *,
         batch_size: int = 32,
-        shuffle: bool = False,
+        shuffle: bool | None = None,
         seed: int | None = None,
         sample_weight: Any = None,
     ) -> tf.data.Dataset:
@@ -158,9 +167,11 @@ class OneHotTable(Layer):
         Args:
             data: As for `as_tensors`. Its columns are copied once.
             labels: An array with an entry for each row, or the name of a column of `data`.
+                It is an error if a column that `adapt` took by default gives them away.
             batch_size: The rows in each batch but the last.
-            shuffle: Whether each pass takes all the rows in a new order.
-            seed: For those orders.
+            shuffle: Whether each pass takes all the rows in a new order. It must be given with
+                `labels`: True for training, and False to evaluate. Without labels it is False.
+            seed: For those orders. Every worker of a cluster draws the same ones, even with none.
             sample_weight: Given as `labels` are.
         """
         cutting = {"batch_size": batch_size, "shuffle": shuffle, "seed": seed}
@@ -188,6 +199,8 @@ class OneHotTable(Layer):
             inputs = self._by_name(inputs)
         columns = self._table.select(inputs, "inputs")
         is_model = any(map(is_symbolic, columns.values()))
+        if is_model:
+            _silence_renamed_inputs(self._table.layout.names)
         if not self.built:
             self.build(None)  # Keras would ask for the shapes, which may be unknown.
         # A model saves its symbolic arguments, and would read some keys of a dict as its own.
@@ -237,6 +250,7 @@ class OneHotTable(Layer):
     def from_config(cls, config: Mapping[str, Any]) -> "OneHotTable":
         config = from_pairs(config)
         learned = {name: config.pop(name) for name in ("columns", "is_given", "is_ready")}
+        unnamed = config.pop("unnamed", ())  # Formats 2 and 3 do not say.
         layer = cls(**config)
-        layer._table.restore(**learned)
+        layer._table.restore(**learned, unnamed=unnamed)
         return layer
