@@ -8,18 +8,21 @@ import keras
 import tensorflow as tf
 
 from ._args.arguments import as_int
-from ._args.inputs import mask_of, with_mask
+from ._args.inputs import mask_of
 from ._loss.arguments import (
     IgnoreClass,
     as_class_weight,
     as_dice_weights,
+    as_from_logits,
     as_ignore_class,
     as_number,
     as_predictions,
     as_smoothing,
 )
+from ._loss.compiled import tell_the_model
 from ._loss.labels import Labels
 from ._loss.losses import crossentropy, crossentropy_and_dice, dice, dice_labels, read_predictions
+from ._loss.reduction import reduce_losses
 from ._loss.sample_weights import one_weight_each, shares_of, spread
 from ._runtime.dispatch import name_scope
 from ._runtime.tf_private import skip_autograph
@@ -57,6 +60,7 @@ def sparse_categorical_crossentropy(
     ignore_class = as_ignore_class(ignore_class)
     axis, smoothing = as_int(axis, "axis"), as_smoothing(label_smoothing)
     weights = as_class_weight(class_weight, ignore_class)
+    tell_the_model(y_true, ignore_class, axis)
     with name_scope("sparse_categorical_crossentropy"):
         x, is_logits = read_predictions(y_pred, from_logits, axis, None, prefers_logits=True)
         labels = Labels(y_true, x, axis, ignore_class, weights)
@@ -80,16 +84,10 @@ def sparse_dice(
     """
     if mask_of(y_pred) is not None:  # `compile` would apply it again, to the samples' losses.
         raise ValueError("`y_pred` must have no Keras mask, got one: use the class `SparseDice`")
-    options = from_logits, as_ignore_class(ignore_class), as_int(axis, "axis")
+    ignore_class, axis = as_ignore_class(ignore_class), as_int(axis, "axis")
+    tell_the_model(y_true, ignore_class, axis)
     with name_scope("sparse_dice"):
-        return dice(y_true, y_pred, *options)
-
-
-class _Reduction(keras.losses.Loss):
-    """Has Keras weigh, mask and reduce the losses that it is given as `y_pred`."""
-
-    def call(self, y_true: tf.Tensor, y_pred: tf.Tensor) -> tf.Tensor:
-        return tf.identity(y_pred)
+        return dice(y_true, y_pred, as_from_logits(from_logits), ignore_class, axis)
 
 
 @skip_autograph
@@ -110,16 +108,9 @@ class _IdLoss(keras.losses.Loss):
         super().__init__(name=name, reduction=reduction, dtype=dtype)
         if not tf.as_dtype(self.dtype).is_floating:
             raise TypeError(f"`dtype` must be a float type, got {self.dtype}")
-        self.from_logits = bool(from_logits)
+        self.from_logits = as_from_logits(from_logits)
         self.ignore_class = as_ignore_class(ignore_class)
         self.axis = as_int(axis, "axis")
-
-    def _reduce(self, losses: tf.Tensor, mask: tf.Tensor | None, weights: Any) -> tf.Tensor:
-        reduce = _Reduction(self.name, self.reduction, losses.dtype.name)
-        reduced = reduce(0.0, with_mask(losses, mask), weights)
-        # Keras would give an empty batch no loss at all.
-        is_left = reduced.shape.rank != 0 and self.reduction not in (None, "none")
-        return tf.reduce_sum(reduced) if is_left else reduced
 
     def get_config(self) -> dict[str, Any]:
         names = "from_logits", "ignore_class", "axis", *self._OPTIONS
@@ -127,8 +118,9 @@ class _IdLoss(keras.losses.Loss):
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Any:
-        if isinstance(weights := config.get("class_weight"), dict):  # JSON's keys are strings.
-            config = {**config, "class_weight": {int(k): w for k, w in weights.items()}}
+        for name in ("class_weight", "dice_class_weight"):
+            if isinstance(weights := config.get(name), dict):  # JSON's keys are strings.
+                config = {**config, name: {int(k): w for k, w in weights.items()}}
         return cls(**config)
 
 
@@ -193,6 +185,7 @@ class SparseCategoricalCrossentropy(_IdLoss):
 
     @skip_autograph
     def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> tf.Tensor:
+        tell_the_model(y_true, self.ignore_class, self.axis)
         with name_scope("sparse_categorical_crossentropy"):
             if type(self).call is SparseCategoricalCrossentropy.call:
                 losses, labels, shares = self._losses(y_true, y_pred, sample_weight)
@@ -210,14 +203,12 @@ class SparseCategoricalCrossentropy(_IdLoss):
             tf.cast(x, tf.bool) for x in (mask_of(losses), shares.get("mask")) if x is not None
         ]
         mask = functools.reduce(tf.logical_and, masks) if masks else None
-        loss = self._reduce(losses, mask, weights := shares.get("sample_weight"))
+        by_class = None
         if self.class_weight and self.reduction == "mean_with_sample_weight":
-            # The divisor must count class weights too. Keras divides both means by the
-            # number of replicas, which would cancel.
-            labels, replicas = read_labels(), tf.distribute.get_strategy().num_replicas_in_sync
-            weights = None if weights is None else spread(weights, labels.ids, self.axis)
-            divisor = self._reduce(labels.weights(loss.dtype), mask, weights) * replicas
-            loss = tf.math.divide_no_nan(loss, divisor)
+            by_class = read_labels().weights(losses.dtype)
+            if by_class.shape.rank != losses.shape.rank:  # A subclass has averaged its positions.
+                by_class = tf.reduce_mean(by_class, tf.range(tf.rank(losses), tf.rank(by_class)))
+        loss = reduce_losses(losses, self.reduction, mask, shares.get("sample_weight"), by_class)
         return tf.cast(loss, self.dtype)
 
 
@@ -275,6 +266,7 @@ class SparseDice(_IdLoss):
 
     @skip_autograph
     def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> tf.Tensor:
+        tell_the_model(y_true, self.ignore_class, self.axis)
         with name_scope("sparse_dice"):
             weights = one_weight_each(sample_weight)
             if type(self).call is SparseDice.call:
@@ -285,7 +277,7 @@ class SparseDice(_IdLoss):
 
     def _finish(self, losses: tf.Tensor, weights: tf.Tensor | None) -> tf.Tensor:
         weights = None if weights is None else spread(weights, losses, self.axis)
-        return tf.cast(self._reduce(losses, mask_of(losses), weights), self.dtype)
+        return tf.cast(reduce_losses(losses, self.reduction, mask_of(losses), weights), self.dtype)
 
 
 @_serializable
@@ -301,10 +293,12 @@ class SparseDiceCrossentropy(_IdLoss):
 
     Args:
         dice_weight: What the Dice loss is multiplied by.
+        dice_class_weight: In place of `class_weight`, for the Dice loss alone. `{0: 0}` leaves
+            the background out of Dice, while the cross-entropy still learns it.
         label_smoothing: For the cross-entropy alone. Every other argument is given to both.
     """
 
-    _OPTIONS = ("dice_weight", "label_smoothing", "class_weight")
+    _OPTIONS = ("dice_weight", "label_smoothing", "class_weight", "dice_class_weight")
 
     def __init__(
         self,
@@ -318,27 +312,37 @@ class SparseDiceCrossentropy(_IdLoss):
         dice_weight: float = 1.0,
         label_smoothing: float = 0.0,
         class_weight: Sequence[float] | Mapping[int, float] | None = None,
+        dice_class_weight: Sequence[float] | Mapping[int, float] | None = None,
     ) -> None:
         super().__init__(from_logits, ignore_class, reduction, axis, name, dtype)
         self.dice_weight = as_number(dice_weight, "dice_weight")
         self.label_smoothing = as_smoothing(label_smoothing)
         self.class_weight = as_dice_weights(class_weight, self.ignore_class)
+        self.dice_class_weight = as_dice_weights(
+            dice_class_weight, self.ignore_class, "dice_class_weight"
+        )
 
     def _sum(self, reduction: str | None, y_true: Any, y_pred: Any, weights: Any) -> tf.Tensor:
         common = self.from_logits, self.ignore_class, reduction, self.axis
-        named = {"dtype": self.dtype, "class_weight": self.class_weight}
-        entropy = SparseCategoricalCrossentropy(*common, self.label_smoothing, **named)
-        overlaps, weights = SparseDice(*common, **named), one_weight_each(weights)
-        options = self.from_logits, self.axis, tf.as_dtype(self.dtype)
-        x, is_logits = read_predictions(y_pred, *options, prefers_logits=True)
+        entropy = SparseCategoricalCrossentropy(
+            *common, self.label_smoothing, dtype=self.dtype, class_weight=self.class_weight
+        )
+        weights, dtype = one_weight_each(weights), tf.as_dtype(self.dtype)
+        name = "class_weight" if self.dice_class_weight is None else "dice_class_weight"
+        x, is_logits = read_predictions(
+            y_pred, self.from_logits, self.axis, dtype, prefers_logits=True
+        )
         if is_logits:
             labels = dice_labels(y_true, y_pred, x, self.axis, self.ignore_class, self.class_weight)
-            losses, overlap = crossentropy_and_dice(labels, x, self.label_smoothing)
+            for_dice = labels.read_weights(getattr(self, name), name)
+            losses, overlap = crossentropy_and_dice(labels, x, self.label_smoothing, for_dice)
             shares = shares_of(None, weights, losses, self.axis)  # The labels hold any mask.
             losses = entropy._finish(losses, shares, lambda: labels)
-            overlap = overlaps._finish(overlap, weights)
         else:
-            losses, overlap = (each(y_true, y_pred, weights) for each in (entropy, overlaps))
+            losses = entropy(y_true, y_pred, weights)
+            options = False, self.ignore_class, self.axis, dtype, weights
+            overlap = dice(y_true, y_pred, *options, getattr(self, name), name)
+        overlap = SparseDice(*common, dtype=self.dtype)._finish(overlap, weights)
         return losses + self.dice_weight * spread(overlap, losses)
 
     @skip_autograph
@@ -352,5 +356,6 @@ class SparseDiceCrossentropy(_IdLoss):
                 "a subclass of SparseDiceCrossentropy must override `__call__`, not `call`, since "
                 "its two terms are reduced apart"
             )
+        tell_the_model(y_true, self.ignore_class, self.axis)
         with name_scope("sparse_dice_crossentropy"):
             return self._sum(self.reduction, y_true, y_pred, sample_weight)

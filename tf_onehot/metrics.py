@@ -1,13 +1,17 @@
 """Keras metrics that take ids as the losses do, and wholly ignore a void label."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from ._args.arguments import as_int, as_static_depth
-from ._loss.arguments import IgnoreClass, as_ignore_class
+from ._loss.arguments import IgnoreClass, as_ignore_class, as_target_class_ids, listed
+from ._loss.compiled import ignored_by_the_loss
 from ._loss.metrics import class_tally, entropy_and_weight
+from ._runtime.constants import constant
 from ._runtime.dispatch import name_scope
 from ._runtime.nans import with_nans
 from ._runtime.tf_private import set_direction, skip_autograph
@@ -23,6 +27,7 @@ class _IdMetric(keras.metrics.Metric):
 
     _OPTIONS: tuple[str, ...] = ()
     _HIGHER_IS_BETTER = True
+    _asks_the_loss = True  # So `compile` gives it its arguments as they are.
 
     def __init__(
         self, shape: tuple[int, ...], ignore_class: Any, axis: int, name: str | None, dtype: Any
@@ -33,10 +38,11 @@ class _IdMetric(keras.metrics.Metric):
         self.ignore_class, self.axis = as_ignore_class(ignore_class), as_int(axis, "axis")
         # Inside a layer, mixed precision would round one from `add_variable`.
         state: Any = {"autocast": False, "aggregation": "sum", "synchronization": "on_read"}
-        self._sums = keras.Variable("zeros", shape, "float64", False, name="sums", **state)
+        with keras.name_scope(self.name.replace("/", "_")):
+            self._sums = keras.Variable("zeros", shape, "float64", False, name="sums", **state)
         set_direction(self, self._HIGHER_IS_BETTER)
 
-    def _sums_of(self, y_true: Any, y_pred: Any, sample_weight: Any) -> tf.Tensor:
+    def _sums_of(self, y_true: Any, y_pred: Any, weights: Any, ignored: list[int]) -> tf.Tensor:
         raise NotImplementedError
 
     def _figure(self, sums: tf.Tensor) -> tf.Tensor:
@@ -44,8 +50,9 @@ class _IdMetric(keras.metrics.Metric):
 
     @skip_autograph
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
+        ignored = listed(self.ignore_class) + ignored_by_the_loss(y_true, y_pred)
         with name_scope("update_state"):
-            self._sums.assign_add(self._sums_of(y_true, y_pred, sample_weight))
+            self._sums.assign_add(self._sums_of(y_true, y_pred, sample_weight, ignored))
 
     @skip_autograph
     def result(self) -> tf.Tensor:
@@ -54,9 +61,9 @@ class _IdMetric(keras.metrics.Metric):
     def get_config(self) -> dict[str, Any]:
         names = "ignore_class", "axis", *self._OPTIONS
         config = {name: getattr(self, name) for name in names}
-        if isinstance(self.ignore_class, list):  # Keras has wrapped it, to track variables.
-            config["ignore_class"] = list(self.ignore_class)
-        return {**super().get_config(), **config}
+        # Keras has wrapped each list, to track variables.
+        plain = {name: list(x) if isinstance(x, list) else x for name, x in config.items()}
+        return {**super().get_config(), **plain}
 
 
 @_serializable
@@ -69,7 +76,8 @@ class SparseCategoricalAccuracy(_IdMetric):
 
     Args:
         ignore_class: A label, or a list of them, whose positions count for nothing. Any other
-            that names no class is an error, or under XLA a result of NaN.
+            that names no class is an error, or under XLA a result of NaN. Under `compile`, the
+            labels that one of our losses ignores are added to these.
         k: How many classes may be tried. Equals go in the order of their classes.
         axis: That of `y_pred`'s classes. `y_true` lacks it, or has a 1 there.
         name: The default is Keras's, or for `k=5` "sparse_top_5_categorical_accuracy".
@@ -80,6 +88,7 @@ class SparseCategoricalAccuracy(_IdMetric):
 
     def __init__(
         self,
+        *,
         ignore_class: IgnoreClass = None,
         k: int = 1,
         axis: int = -1,
@@ -91,8 +100,8 @@ class SparseCategoricalAccuracy(_IdMetric):
         super().__init__((2,), ignore_class, axis, name, dtype)
         self.k = k
 
-    def _sums_of(self, y_true: Any, y_pred: Any, sample_weight: Any) -> tf.Tensor:
-        sums = class_tally(y_true, y_pred, sample_weight, self.ignore_class, self.axis, self.k)
+    def _sums_of(self, y_true: Any, y_pred: Any, weights: Any, ignored: list[int]) -> tf.Tensor:
+        sums = class_tally(y_true, y_pred, weights, ignored, self.axis, self.k)
         return tf.reduce_sum(sums[1:], 1)
 
     def _figure(self, sums: tf.Tensor) -> tf.Tensor:
@@ -126,9 +135,8 @@ class Perplexity(_IdMetric):
         super().__init__((2,), ignore_class, axis, name, dtype)
         self.from_logits = bool(from_logits)
 
-    def _sums_of(self, y_true: Any, y_pred: Any, sample_weight: Any) -> tf.Tensor:
-        options = self.from_logits, self.ignore_class, self.axis
-        return entropy_and_weight(y_true, y_pred, sample_weight, *options)
+    def _sums_of(self, y_true: Any, y_pred: Any, weights: Any, ignored: list[int]) -> tf.Tensor:
+        return entropy_and_weight(y_true, y_pred, weights, self.from_logits, ignored, self.axis)
 
     def _figure(self, sums: tf.Tensor) -> tf.Tensor:
         return tf.exp(tf.math.divide_no_nan(sums[0], sums[1]))
@@ -137,12 +145,14 @@ class Perplexity(_IdMetric):
 class _Overlap(_IdMetric):
     """A ratio for each class, of how it is chosen and labelled."""
 
-    _OPTIONS = ("num_classes", "average")
+    _OPTIONS = ("num_classes", "target_class_ids", "average")
     _NAME: str
 
     def __init__(
         self,
         num_classes: int,
+        *,
+        target_class_ids: Sequence[int] | None = None,
         ignore_class: IgnoreClass = None,
         axis: int = -1,
         average: str | None = "macro",
@@ -153,17 +163,25 @@ class _Overlap(_IdMetric):
         if average not in _AVERAGES:
             raise ValueError(f"`average` must be one of {_AVERAGES}, got {average!r}")
         super().__init__((3, num_classes), ignore_class, axis, name or self._NAME, dtype)
+        if target_class_ids is not None:
+            target_class_ids = as_target_class_ids(target_class_ids, num_classes, self.ignore_class)
         self.num_classes, self.average = num_classes, average
+        self.target_class_ids = target_class_ids
 
     def _ratio(self, hits: tf.Tensor, sizes: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Its two terms. `sizes` is how often a class is chosen, plus how often it is the label."""
         raise NotImplementedError
 
-    def _sums_of(self, y_true: Any, y_pred: Any, sample_weight: Any) -> tf.Tensor:
-        options = self.ignore_class, self.axis, 1, self.num_classes
-        return class_tally(y_true, y_pred, sample_weight, *options)
+    def _sums_of(self, y_true: Any, y_pred: Any, weights: Any, ignored: list[int]) -> tf.Tensor:
+        sums = class_tally(y_true, y_pred, weights, ignored, self.axis, 1, self.num_classes)
+        # An ignored class may have been chosen. With no sums, it is in no average.
+        classes = [label for label in ignored if 0 <= label < self.num_classes]
+        counts = ~np.isin(np.arange(self.num_classes), classes)
+        return sums * constant(counts.astype(float), tf.float64) if classes else sums
 
     def _figure(self, sums: tf.Tensor) -> tf.Tensor:
+        if self.target_class_ids is not None:
+            sums = tf.gather(sums, list(self.target_class_ids), axis=1)
         chosen, hits, labelled = tf.unstack(sums)
         above, below = self._ratio(hits, chosen + labelled)
         if self.average is None:
@@ -185,10 +203,13 @@ class IoU(_Overlap):
 
     Args:
         num_classes: The size of `y_pred` along `axis`.
-        ignore_class: As for `SparseCategoricalAccuracy`, as are `axis` and `dtype`.
+        target_class_ids: The classes to score, as in Keras's `IoU`. The default is all of them.
+            Positions of the other classes still count against these.
+        ignore_class: As for `SparseCategoricalAccuracy`, as are `axis` and `dtype`. An ignored
+            class is in no average.
         average: "macro" for the mean over the classes that were chosen or labelled, "weighted" to
             weigh them by their labels, or "micro" to pool them. None gives each class's own, or
-            NaN for one that was neither.
+            NaN for one that was neither, or is ignored.
     """
 
     _NAME = "iou"

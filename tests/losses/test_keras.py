@@ -2,6 +2,7 @@
 
 import inspect
 import itertools
+import json
 
 import keras
 import numpy as np
@@ -18,7 +19,7 @@ from tests.losses.support import (
     with_gradient,
 )
 from tests.support import counting, every_mode, name_of, needs_library, run_python
-from tf_onehot import losses
+from tf_onehot import losses, metrics
 from tf_onehot.losses import SparseCategoricalCrossentropy, SparseDice
 
 Stock = keras.losses.SparseCategoricalCrossentropy
@@ -229,7 +230,83 @@ def test_mirrored_strategy():
             with strategy.scope(), counting() as ran:
                 _, chance = fit(loss, steps=3)
             assert list(ran.values()) == [6] * 3 and abs(chance - expected) < 1e-6 < chance - 0.5
+        check_uneven_replicas(strategy)
     """)
+
+
+def check_uneven_replicas(strategy):
+    """One replica has one position that counts, and the other has the rest, in more samples."""
+    labels, x = sample((3, 9, 4))
+    labels[0, 1:], weights = 255, np.float32([5, 1, 2])
+    parts = strategy.experimental_distribute_values_from_function(
+        lambda at: [
+            np.split(each, [1])[at.replica_id_in_sync_group] for each in (labels, x, weights)
+        ]
+    )
+    parts = tf.nest.map_structure(lambda each: strategy.run(tf.constant, [each]), parts)
+    for loss in (
+        SparseCategoricalCrossentropy(True, 255),
+        SparseCategoricalCrossentropy(True, 255, REDUCTIONS[2], class_weight={1: 3}),
+        losses.SparseDiceCrossentropy(True, 255),
+    ):
+        value, gradient = with_gradient(loss)(labels, tf.constant(x), weights)
+        for wrap in (lambda call: call, tf.function):
+            values, gradients = wrap(lambda: strategy.run(with_gradient(loss), parts))()  # noqa: B023
+            assert_close([sum(values.values), tf.concat(gradients.values, 0)], [value, gradient])
+    with pytest.raises(RuntimeError, match="over all replicas"):
+        tf.function(lambda: strategy.run(lambda *each: tf.function(loss)(*each), parts))()
+
+    uneven = np.uint8([[0] + [255] * 19, [1] * 9 + [255] * 11])
+    loss, results = SparseCategoricalCrossentropy(True, 255), []
+    for scope in (tf.distribute.get_strategy().scope(), strategy.scope()):
+        with scope:
+            model, chance = fit(loss, uneven, steps=1, metrics=["accuracy"])
+            results.append([chance, *model.evaluate(np.ones([2, 20, 1]), uneven, verbose=0)])
+    assert_close(*results)
+    assert results[0][0] < 0.4 and results[1][2] == pytest.approx(0.9)
+
+
+@pytest.mark.parametrize("module", [losses, metrics], ids=name_of)
+def test_an_argument_in_the_place_of_one_of_kerass_has_its_name(module):
+    def positional(each):
+        parameters = inspect.signature(each).parameters.values()
+        return [x.name for x in parameters if x.kind == x.POSITIONAL_OR_KEYWORD]
+
+    stock = getattr(keras, module.__name__.rpartition(".")[2])
+    # Keras's `F1Score` begins with a text, which ours refuses. Older Keras has no smoothing.
+    names = set(module.__all__) & set(dir(stock)) - {"F1Score"}
+    for name in names if module is metrics or len(SMOOTHINGS) > 1 else ():
+        ours = positional(getattr(module, name))
+        assert ours == positional(getattr(stock, name))[: len(ours)]
+
+
+def test_arguments_in_kerass_order_are_refused():
+    for call in (
+        lambda: metrics.IoU(3, [1, 2]),
+        lambda: metrics.F1Score(3, [1, 2]),
+        lambda: metrics.F1Score("macro"),
+        lambda: metrics.SparseCategoricalAccuracy(5),
+        lambda: SparseDice("sum"),
+    ):
+        with pytest.raises(TypeError):
+            call()
+
+
+@pytest.mark.parametrize("from_logits", [True, False])
+@pytest.mark.parametrize("class_weight", [None, [1, 2, 3]])
+def test_dice_class_weight_is_for_dice_alone(class_weight, from_logits):
+    labels, x = sample((3, 6, 3))
+    labels[0], x = 0, tf.constant(x) if from_logits else tf.identity(tf.nn.softmax(x).numpy())
+    both = losses.SparseDiceCrossentropy(
+        from_logits, class_weight=class_weight, dice_class_weight={0: 0}
+    )
+    both = type(both).from_config(json.loads(json.dumps(both.get_config())))
+    entropy = SparseCategoricalCrossentropy(from_logits, class_weight=class_weight)
+    dice = SparseDice(from_logits, class_weight={0: 0})
+    apart = with_gradient(lambda y, x: entropy(y, x) + dice(y, x))(labels, x)
+    assert_close(with_gradient(both)(labels, x), apart)
+    with pytest.raises(ValueError, match="`dice_class_weight` must name only classes"):
+        losses.SparseDiceCrossentropy(from_logits, dice_class_weight={3: 0})(labels, x)
 
 
 @pytest.mark.parametrize(

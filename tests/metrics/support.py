@@ -20,7 +20,7 @@ def make_all(classes, k=2, **options):
     }
 
 
-def expected(labels, logits, kept=True, weights=1.0, axis=-1, k=2):
+def expected(labels, logits, kept=True, weights=1.0, axis=-1, k=2, voids=()):
     """Their figures. Some position must be kept, and weigh something."""
     weights = np.broadcast_to(weights, labels.shape) * kept
     x = np.moveaxis(logits, axis, -1)[weights > 0].astype(np.float64)
@@ -32,11 +32,12 @@ def expected(labels, logits, kept=True, weights=1.0, axis=-1, k=2):
         "top": np.average((order[:, :k] == labels[:, None]).any(1), weights=weights),
         "perplexity": np.exp(-np.average(logs, weights=weights)),
     }
+    seen = np.setdiff1d(np.union1d(labels, order[:, 0]), voids)
     for name, score in (("iou", jaccard_score), ("f1", f1_score)):
         for average in AVERAGES:
-            figure = score(labels, order[:, 0], average=average, sample_weight=weights)
+            figure = score(labels, order[:, 0], labels=seen, average=average, sample_weight=weights)
             if average is None:
-                seen, each = np.union1d(labels, order[:, 0]), figure
+                each = figure
                 figure = np.full(x.shape[1], np.nan)
                 figure[seen] = each
             figures[f"{name} {average}"] = figure

@@ -4,6 +4,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from sklearn.metrics import f1_score, jaccard_score
 
 from tests.losses.support import sample
 from tests.metrics.support import assert_figures, expected, make_all
@@ -82,7 +83,7 @@ def test_what_differs_is_not_shared(other):
         earlier = tf.cond(y[0, 0] < 9, before, before) if other == "branch" else before()
         return earlier, metric(y, x)
 
-    wanted = expected(labels, x, labels != 3)
+    wanted = expected(labels, x, labels != 3, voids=[3])
     for name in ("perplexity", "iou macro"):
         metric = make_all(4, ignore_class=3)[name]
         _, figure = tf.function(both)(tf.constant(labels), tf.constant(x), metric)
@@ -145,3 +146,34 @@ def test_a_layer_under_mixed_precision_does_not_round_their_counts():
 
     (layer := Counting())(tf.zeros([1001], tf.int32))
     assert float(layer(tf.ones([2], tf.int32))) == 1001 / 1003
+
+
+@pytest.mark.parametrize("average", ["macro", "micro", "weighted", None])
+@pytest.mark.parametrize(("metric", "score"), [(IoU, jaccard_score), (F1Score, f1_score)])
+def test_only_target_classes_that_are_not_ignored_are_averaged(metric, score, average):
+    labels, best = LABELS.ravel() % 4, LOGITS.argmax(-1).ravel()
+    for options, classes in [
+        ({"target_class_ids": [3, 1]}, [3, 1]),
+        ({"ignore_class": 0}, [1, 2, 3]),
+        ({"ignore_class": [0, 255], "target_class_ids": range(3)}, [1, 2]),
+    ]:
+        made = metric.from_config(metric(4, average=average, **options).get_config())
+        kept = (labels > 0) | ("ignore_class" not in options)
+        wanted = score(labels[kept], best[kept], labels=classes, average=average)
+        wanted = [np.nan, *wanted] if average is None and not kept.all() else wanted
+        np.testing.assert_allclose(made(LABELS % 4, LOGITS), wanted, rtol=1e-6)
+
+
+@pytest.mark.parametrize("ids", [[], [1, 1], [4], [-1], [0], 2], ids=str)
+def test_target_classes_are_checked_at_once(ids):
+    with pytest.raises((TypeError, ValueError), match="`target_class_ids` must"):
+        IoU(4, target_class_ids=ids, ignore_class=0)
+
+
+def test_each_has_its_own_place_in_a_models_state_tree():
+    model = keras.Sequential([keras.Input([6, 4]), keras.layers.Dense(4)])
+    loss = SparseCategoricalCrossentropy(True)
+    model.compile("sgd", loss, metrics=[SparseCategoricalAccuracy(), Perplexity(True), IoU(4)])
+    model.evaluate(LOGITS, LABELS % 4, verbose=0)
+    state = model.get_state_tree()["metrics_variables"]
+    assert {"sparse_categorical_accuracy", "perplexity", "iou"} < state.keys()

@@ -57,7 +57,7 @@ def check(mode, shape, axis, dtype, ignore, k, weighs, masks, cuts):
     update, bounds = updater(metrics, mode), [0, *sorted(cuts), len(labels)]
     for rows in map(slice, bounds, bounds[1:]):
         update(*(y if y is None else tf.constant(y[rows]) for y in (labels, x, weights, mask)))
-    assert_figures(results(metrics), expected(labels, x, kept, spread, axis, k))
+    assert_figures(results(metrics), expected(labels, x, kept, spread, axis, k, voids))
 
 
 @hypothesis.settings(max_examples=60)
@@ -103,20 +103,25 @@ def test_every_mode_counts_the_same_on_the_kernels_that_it_should(mode, axis):
 
 
 def test_a_void_position_is_not_a_mistake():
-    assert SparseCategoricalAccuracy(255)([[0, 1, 255]], [[[9, 0], [0, 9], [9, 0]]]) == 1
+    assert (
+        SparseCategoricalAccuracy(ignore_class=255)([[0, 1, 255]], [[[9, 0], [0, 9], [9, 0]]]) == 1
+    )
 
 
 @pytest.mark.parametrize("dtype", [x for x in ID_TYPES if x != tf.bool], ids=name_of)
 def test_every_type_of_label(dtype):
     """Most types cannot hold every label of the list."""
     labels, x = tf.cast([[1], [0], [100], [7]], dtype), np.float32([[0, 1]] * 4)
-    assert SparseCategoricalAccuracy([7, 100, -1, 257, 2**40 + 1, 2**70])(labels, x) == 0.5
+    assert (
+        SparseCategoricalAccuracy(ignore_class=[7, 100, -1, 257, 2**40 + 1, 2**70])(labels, x)
+        == 0.5
+    )
 
 
 def test_input_as_users_hold_it():
     frame = pd.DataFrame({"label": [1.0, 0.0, 9.0], "a": [0, 0, 1], "b": [1, 1, 0]})
     for voids in ({9, 8}, (9,), range(8, 10), np.uint8([9]), tf.constant([9]), pd.Series([9.0])):
-        metric = IoU(np.int64(2), voids, average="micro")
+        metric = IoU(np.int64(2), ignore_class=voids, average="micro")
         assert float(metric(frame.label, frame[["a", "b"]], [3, 1, 1])) == pytest.approx(0.6)
 
 
@@ -174,8 +179,16 @@ def test_a_bad_label_is_an_error_and_under_xla_nan(name):
     ("call", "error", "message"),
     [
         (lambda: SparseCategoricalAccuracy(k=0), ValueError, r"`k` must be in \[1,"),
-        (lambda: SparseCategoricalAccuracy([1, 0.5]), TypeError, "`ignore_class` must be"),
-        (lambda: SparseCategoricalAccuracy("255"), TypeError, "`ignore_class` must be"),
+        (
+            lambda: SparseCategoricalAccuracy(ignore_class=[1, 0.5]),
+            TypeError,
+            "`ignore_class` must be",
+        ),
+        (
+            lambda: SparseCategoricalAccuracy(ignore_class="255"),
+            TypeError,
+            "`ignore_class` must be",
+        ),
         (lambda: Perplexity(dtype="int32"), TypeError, "`dtype` must be a float"),
         (lambda: IoU(0), ValueError, "`num_classes` must be in"),
         (lambda: F1Score(2, average="binary"), ValueError, "`average` must be one of"),

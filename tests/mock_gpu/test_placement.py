@@ -80,7 +80,7 @@ def fused(encode):
 def counted(make, *args, **options):
     with tf.device("CPU"):
         metric = make(*args, ignore_class=1, **options)
-    return [lambda *batch: metric._figure(metric._sums_of(*batch)), CHANCES, WEIGHTS]
+    return [lambda *batch: metric._figure(metric._sums_of(*batch, [1])), CHANCES, WEIGHTS]
 
 
 def stepped(rule, ids, upstream):

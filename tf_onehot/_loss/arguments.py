@@ -66,15 +66,38 @@ def _as_class(value: Any, name: str) -> int:
     return as_int(int(value) if is_whole else value, name)
 
 
-def _as_key(key: Any) -> int:
-    return _as_class(int(key) if isinstance(key, bool | np.bool_) else key, "class_weight key")
+def _as_key(key: Any, name: str) -> int:
+    return _as_class(int(key) if isinstance(key, bool | np.bool_) else key, name)
+
+
+def as_from_logits(value: Any) -> bool:
+    if isinstance(value, str):  # Keras's `Dice` has `reduction` in that place.
+        raise TypeError(f"`from_logits` must be a bool, got {value!r}")
+    return bool(value)
+
+
+def as_classes(value: Any, name: str) -> int | list[int] | None:
+    if isinstance(value, list | tuple | range | Set) or len(getattr(value, "shape", ())) == 1:
+        given = tf.get_static_value(value) if isinstance(value, tf.Tensor) else value
+        return [_as_class(each, name) for each in ([value] if given is None else given)]
+    return None if value is None else _as_class(value, name)
 
 
 def as_ignore_class(value: Any) -> int | list[int] | None:
-    if isinstance(value, list | tuple | range | Set) or len(getattr(value, "shape", ())) == 1:
-        given = tf.get_static_value(value) if isinstance(value, tf.Tensor) else value
-        return [_as_class(each, "ignore_class") for each in ([value] if given is None else given)]
-    return None if value is None else _as_class(value, "ignore_class")
+    return as_classes(value, "ignore_class")
+
+
+def as_target_class_ids(value: Any, num_classes: int, ignore_class: IgnoreClass) -> list[int]:
+    ids = as_classes(value, "target_class_ids")
+    if not isinstance(ids, list):
+        raise TypeError(f"`target_class_ids` must be a list of classes, got {value!r}")
+    if len(set(ids)) < len(ids) or not all(0 <= each < num_classes for each in ids):
+        raise ValueError(
+            f"`target_class_ids` must be distinct classes in [0, {num_classes}), got {ids}"
+        )
+    if not set(ids) - set(listed(ignore_class)):
+        raise ValueError(f"`target_class_ids` must have a class that is not ignored, got {ids}")
+    return ids
 
 
 def listed(ignore_class: IgnoreClass) -> list[int]:
@@ -84,29 +107,33 @@ def listed(ignore_class: IgnoreClass) -> list[int]:
     return [ignore_class] if isinstance(ignore_class, int) else sorted(set(ignore_class))
 
 
-def as_class_weight(value: Any, ignore_class: IgnoreClass) -> ClassWeight | None:
+def as_class_weight(
+    value: Any, ignore_class: IgnoreClass, name: str = "class_weight"
+) -> ClassWeight | None:
     """Plain numbers. A pandas Series is read by its index, as a dict is."""
     if value is None:
         return None
     is_mapping = hasattr(value, "items")
     given = [weight for _, weight in value.items()] if is_mapping else value
     with tf.init_scope():
-        weights = tf.get_static_value(as_dense(given, "class_weight"))
+        weights = tf.get_static_value(as_dense(given, name))
     if weights is None or weights.ndim != 1:
-        raise TypeError(f"`class_weight` must be a constant sequence or a dict, got {value!r}")
+        raise TypeError(f"`{name}` must be a constant sequence or a dict, got {value!r}")
     if not np.isfinite(weights).all():
-        raise ValueError(f"`class_weight` must be finite, got {weights}")
+        raise ValueError(f"`{name}` must be finite, got {weights}")
     plain = weights.astype(np.float64).tolist()
     if not is_mapping:
         return plain
-    pairs = zip((_as_key(key) for key, _ in value.items()), plain, strict=True)
+    pairs = zip((_as_key(key, f"{name} key") for key, _ in value.items()), plain, strict=True)
     ignored = listed(ignore_class)
-    return {as_static_depth(k, "class_weight key"): w for k, w in pairs if k not in ignored}
+    return {as_static_depth(k, f"{name} key"): w for k, w in pairs if k not in ignored}
 
 
-def as_dice_weights(value: Any, ignore_class: IgnoreClass) -> ClassWeight | None:
-    """They are those of a mean."""
-    weights = as_class_weight(value, ignore_class)
+def as_dice_weights(
+    value: Any, ignore_class: IgnoreClass, name: str = "class_weight"
+) -> ClassWeight | None:
+    """Dice takes a weighted mean over the classes, so its weights must not be negative."""
+    weights = as_class_weight(value, ignore_class, name)
     if min(weights.values() if isinstance(weights, dict) else weights or [], default=0) < 0:
-        raise ValueError(f"`class_weight` must not be negative, got {weights}")
+        raise ValueError(f"`{name}` must not be negative, got {weights}")
     return weights

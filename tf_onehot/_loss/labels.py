@@ -60,14 +60,18 @@ def _shaped(y_true: Any, predictions: tf.Tensor, axis: int, checks: Checks) -> t
 
 
 def _weights_for(
-    class_weight: ClassWeight | None, labels: tf.Tensor, classes: tf.Tensor, checks: Checks
+    class_weight: ClassWeight | None,
+    name: str,
+    labels: tf.Tensor,
+    classes: tf.Tensor,
+    checks: Checks,
 ) -> Any:
     """The first so many classes' weights, and `labels` after a check that those classes exist."""
     if class_weight is None or class_weight == {}:
         return np.ones(0), labels
     is_list = isinstance(class_weight, list)
     count = len(class_weight) if is_list else int(max(class_weight)) + 1
-    rule = "`class_weight` must " + (
+    rule = f"`{name}` must " + (
         f"have a weight for each class of `y_pred`, got weights for {count} of"
         if is_list
         else f"name only classes of `y_pred`, got {count - 1}, which is not below"
@@ -92,14 +96,20 @@ def _can_be(label: int, dtype: tf.DType) -> bool:
         return not dtype.is_floating or float(dtype.as_numpy_dtype(float(label))) == label
 
 
+def is_ignored(ids: tf.Tensor, voids: Sequence[int]) -> tf.Tensor:
+    """Where `ids` holds one of the `voids`."""
+    possible = [allowed_ids(label, ids.dtype)[0] for label in voids if _can_be(label, ids.dtype)]
+    wide = widen(ids)
+    matches = [tf.equal(wide, constant(label, tf.int64)) for label in possible]
+    return functools.reduce(tf.logical_or, matches or [tf.zeros_like(wide, tf.bool)])
+
+
 def _with_one_void(ids: tf.Tensor, voids: Sequence[int]) -> tuple[tf.Tensor, int | None]:
     """The ops ignore one label, so the others become that one."""
     if len(voids := [label for label in voids if _can_be(label, ids.dtype)]) < 2:
         return ids, voids[0] if voids else None
-    first, *rest = (allowed_ids(label, ids.dtype)[0] for label in voids)
-    wide = widen(ids)
-    is_void = functools.reduce(tf.logical_or, (tf.equal(wide, constant(x, tf.int64)) for x in rest))
-    ids = ids if ids.dtype.is_floating else wide  # A message may have to show a fraction.
+    (first,), is_void = allowed_ids(voids[0], ids.dtype), is_ignored(ids, voids[1:])
+    ids = ids if ids.dtype.is_floating else widen(ids)  # A message may have to show a fraction.
     return tf.where(is_void, constant(first, ids.dtype), ids), first
 
 
@@ -130,7 +140,9 @@ class Labels:
         classes = tf.shape(predictions)[axis] if known is None else constant(known, tf.int32)
         self.axis, self.checks = axis, Checks()
         ids = _shaped(y_true, predictions, axis, self.checks)
-        self.class_weights, ids = _weights_for(class_weight, ids, classes, self.checks)
+        self.class_weights, ids = _weights_for(
+            class_weight, "class_weight", ids, classes, self.checks
+        )
         self.key, self.is_masked = (y_true, axis, repr(listed(ignore_class))), mask is not None
         ids, void = _with_one_void(ids, listed(ignore_class))
         if mask is not None:
@@ -145,6 +157,11 @@ class Labels:
         """`ids`, provided that each names a class or is ignored."""
         remedy = [_BINARY_REMEDY] if tf.get_static_value(self.classes) == 1 else []
         return check_range(self.ids, self.classes, self._void, name="y_true", remedy=remedy)
+
+    def read_weights(self, class_weight: ClassWeight | None, name: str) -> np.ndarray:
+        """As `class_weights`, for a second argument of that kind."""
+        weights, self.ids = _weights_for(class_weight, name, self.ids, self.classes, self.checks)
+        return weights
 
     def weights(self, dtype: tf.DType) -> tf.Tensor:
         """The weight of each position's class."""

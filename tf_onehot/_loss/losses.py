@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from .._args.inputs import mask_of, with_mask
@@ -83,19 +84,21 @@ def dice(
     dtype: tf.DType | None = None,
     sample_weight: Any = None,
     class_weight: ClassWeight | None = None,
+    weights_name: str = "class_weight",
 ) -> tf.Tensor:
     """`sample_weight` only says which samples count. The caller applies it."""
     x, from_logits = read_predictions(y_pred, from_logits, axis, dtype, prefers_logits=False)
-    labels = dice_labels(y_true, y_pred, x, axis, ignore_class, class_weight)
+    labels = dice_labels(y_true, y_pred, x, axis, ignore_class, None)
+    weights = labels.read_weights(class_weight, weights_name)
     ids = labels.checked()
     if not from_logits:
         shares = [] if sample_weight is None else [spread(sample_weight, ids)]
         ids = check_probabilities(x, ids, labels, shares)
-    return _dice_of(class_sums(x, ids, axis, labels.ignored, from_logits), labels)
+    return _dice_of(class_sums(x, ids, axis, labels.ignored, from_logits), labels, weights)
 
 
 def crossentropy_and_dice(
-    labels: Labels, logits: tf.Tensor, smoothing: float
+    labels: Labels, logits: tf.Tensor, smoothing: float, dice_weights: np.ndarray
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """Each position's cross-entropy, and each sample's Dice loss."""
     ids, ignored = labels.checked(), labels.ignored
@@ -103,17 +106,17 @@ def crossentropy_and_dice(
     if labels.class_weights.size:
         losses *= labels.weights(losses.dtype)
     losses = with_mask(labels.checks.spoil(losses), labels.positions.kept if ignored else None)
-    return losses, _dice_of(sums, labels)
+    return losses, _dice_of(sums, labels, dice_weights)
 
 
-def _dice_of(by_class: tf.Tensor, labels: Labels) -> tf.Tensor:
+def _dice_of(by_class: tf.Tensor, labels: Labels, class_weights: np.ndarray) -> tf.Tensor:
     sums, hits, counts = tf.unstack(by_class, 3)
     # A class that does not occur has no hits, and so adds 0 - 0 / (sums + 1).
     occurs = tf.sign(counts)
     terms = occurs - 2 * hits / (sums + tf.maximum(counts, 1))
-    if labels.class_weights.size:
+    if class_weights.size:
         classes = tf.range(tf.cast(labels.classes, tf.int64))
-        weights = weights_of(classes, constant(labels.class_weights, terms.dtype))
+        weights = weights_of(classes, constant(class_weights, terms.dtype))
         terms, occurs = terms * weights, occurs * weights
     total = tf.reduce_sum(occurs, 1)
     losses = tf.reduce_sum(terms, 1) / tf.where(total > 0, total, 1)
