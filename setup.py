@@ -14,7 +14,7 @@ from tools import toolchain
 from tools.library import Builder
 
 OLDEST, *_, NEWEST = toolchain.platforms.TENSORFLOW_MINORS
-REQUIRED = ["narwhals>=2.0", toolchain.NUMPY]
+REQUIRED = ["narwhals>=2.26", toolchain.NUMPY]  # An older narwhals cannot read polars 2.
 
 
 class BuildWheel(bdist_wheel):
@@ -37,14 +37,11 @@ def with_library(tensorflow: toolchain.TensorFlow | None) -> dict[str, Any]:
                 stale.unlink()
             Builder(tensorflow).build(target, toolchain.find_cuda())
 
-    if tensorflow:
-        requirement = f"{tensorflow.distribution}=={tensorflow.minor}.*"
-    else:
-        # The installer puts this in the build environment, and runs this file again.
-        requirement = f"tensorflow>={OLDEST},<={NEWEST}.99"
+    # With no TensorFlow, the installer puts one in the build environment, and runs this again.
+    versions = f"=={tensorflow.minor}.*" if tensorflow else f">={OLDEST},<={NEWEST}.99"
     return {
-        "install_requires": [requirement, *REQUIRED],
-        "setup_requires": [] if tensorflow else [requirement, toolchain.NUMPY],
+        "install_requires": [*toolchain.find_requirements(versions), *REQUIRED],
+        "setup_requires": [] if tensorflow else [f"tensorflow{versions}", toolchain.NUMPY],
         "ext_modules": [Extension("tf_onehot._kernels", sources=[])],
         "cmdclass": {"build_ext": BuildLibrary, "bdist_wheel": BuildWheel},
     }
@@ -52,14 +49,14 @@ def with_library(tensorflow: toolchain.TensorFlow | None) -> dict[str, Any]:
 
 def without_library(reason: str) -> dict[str, Any]:
     toolchain.give_up_library(reason)
-    return {"install_requires": [f"{toolchain.find_distribution()}>={OLDEST}", *REQUIRED]}
+    return {"install_requires": [*toolchain.find_requirements(f">={OLDEST}"), *REQUIRED]}
 
 
 def options() -> dict[str, Any]:
     if os.environ.get("TF_ONEHOT_PORTABLE_WHEEL"):
-        # tools/wheel.py adds the libraries. To require either distribution of TensorFlow
-        # would install it over the other.
-        return {"install_requires": REQUIRED}
+        # tools/wheel.py adds the libraries. To require one distribution of TensorFlow
+        # would install it over another.
+        return {"install_requires": [f"keras{toolchain.KERAS_VERSIONS}", *REQUIRED]}
     if reason := toolchain.why_no_library():
         return without_library(reason)
     tensorflow = toolchain.find_tensorflow()

@@ -12,6 +12,8 @@ from ._runtime.buffers import release_memory
 from ._runtime.counters import kernel_runs
 from ._runtime.switches import accelerate
 
+__version__ = "0.3.0"
+
 __all__ = [
     "accelerate",
     "explain",

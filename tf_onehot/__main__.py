@@ -1,7 +1,6 @@
 """`python -m tf_onehot`: what a bug report needs, and a check of the kernel, if there is one."""
 
 import ctypes
-import importlib.metadata
 import platform
 import sys
 from collections.abc import Callable
@@ -11,7 +10,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from . import kernel_runs, one_hot
+from . import __version__, kernel_runs, one_hot
 from ._runtime import buffers, library, switches
 from ._runtime.gpus import cuda_architectures, gpu_problems
 from ._runtime.tf_private import onednn_is_on
@@ -20,9 +19,8 @@ _HUGE_PAGES = Path("/sys/kernel/mm/transparent_hugepage/enabled")
 
 
 def _facts() -> dict[str, object]:
-    versions = [each.version for each in importlib.metadata.distributions(name="tf_onehot")]
     return {
-        "tf_onehot": versions[0] if versions else "not installed; run from a checkout",
+        "tf_onehot": __version__,
         "library": library.path or f"none, so stock kernels run, because {library.absence}",
         "TensorFlow": tf.__version__,
         "Keras": f"{keras.__version__} on {keras.backend.backend()}",

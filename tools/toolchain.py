@@ -24,17 +24,21 @@ platforms = types.SimpleNamespace(**runpy.run_path(str(_ROOT / "tf_onehot/_runti
 
 # No supported TensorFlow can be imported beside a later one, and none of them says so.
 NUMPY = "numpy<2.6"
+# On 3.10, `ModelCheckpoint` does not ask a metric which way is better, and keeps the worst IoU.
+KERAS_VERSIONS = ">=3.12"
 
 # One for each generation in common use. A GPU runs code built for a lower minor
 # version of its generation, and compiles the PTX if it is newer than all.
 COMMON_ARCHITECTURES = (60, 70, 75, 80, 90, 100, 120)
 
 # The probes run in the user's Python. Importing TensorFlow takes seconds, so the first does not.
-_DISTRIBUTION = """
-import importlib.metadata
-names = {d.name.replace("_", "-") for d in importlib.metadata.distributions() if d.name}
-is_cpu = "tensorflow-cpu" in names and "tensorflow" not in names
-distribution = "tensorflow-cpu" if is_cpu else "tensorflow"
+_DISTRIBUTIONS = """
+import importlib.metadata, importlib.util, json
+providers, found = importlib.metadata.packages_distributions(), {}
+for package in filter(importlib.util.find_spec, ("tensorflow", "keras")):
+    names = sorted(providers.get(package, ()), key=len)
+    found[package] = [names[0], importlib.metadata.version(names[0])] if names else [None, None]
+print(json.dumps(found))
 """
 _PROBE = """
 import importlib.util, json
@@ -42,13 +46,12 @@ if importlib.util.find_spec("tensorflow"):
     import tensorflow as tf
     flags = [flag for flag in tf.sysconfig.get_compile_flags() if not flag.startswith("-I")]
     folders = tf.sysconfig.get_include(), tf.sysconfig.get_lib()
-    print(json.dumps([distribution, tf.__version__, *folders, flags]))
+    print(json.dumps([tf.__version__, *folders, flags]))
 """
 
 
 @dataclasses.dataclass
 class TensorFlow:
-    distribution: str
     version: str
     include: str
     lib: str
@@ -117,7 +120,7 @@ def _users_python() -> str:
 
 
 def tensorflow_of(*python: str) -> TensorFlow | None:
-    lines = _output(*python, "-c", _DISTRIBUTION + _PROBE).splitlines()
+    lines = _output(*python, "-c", _PROBE).splitlines()
     return TensorFlow(*json.loads(lines[-1])) if lines else None
 
 
@@ -127,14 +130,18 @@ def find_tensorflow() -> TensorFlow | None:
     return tensorflow_of(_users_python(), "-E") or tensorflow_of(sys.executable)
 
 
-def find_distribution() -> str:
-    """The one that the user has, or else "tensorflow"."""
-    show = "print(distribution, *map(importlib.metadata.version, names & {distribution}))"
-    line = _output(_users_python(), "-E", "-c", _DISTRIBUTION + show).splitlines()[-1]
-    distribution, *versions = line.split()
-    for version in versions:
+def find_requirements(tensorflow: str) -> list[str]:
+    """Those for Keras, and for TensorFlow with this specifier of its version.
+
+    Each names the distribution that the user has, such as tf-nightly, since pip would put any
+    other over it. A package that no distribution provides is not required.
+    """
+    found = json.loads(_output(_users_python(), "-E", "-c", _DISTRIBUTIONS).splitlines()[-1])
+    if version := found.get("tensorflow", [None, None])[1]:
         _refuse_if_too_old(version)
-    return distribution
+    specifiers = {"tensorflow": tensorflow, "keras": KERAS_VERSIONS}
+    names = {package: found.get(package, [package])[0] for package in specifiers}
+    return [name.replace("_", "-") + specifiers[each] for each, name in names.items() if name]
 
 
 def find_compiler() -> list[str]:

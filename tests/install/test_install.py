@@ -7,6 +7,7 @@ import zipfile
 import pytest
 import tensorflow as tf
 
+import tf_onehot
 from tests.support import ROOT, environment, shell
 from tf_onehot._runtime import library
 
@@ -46,7 +47,9 @@ def test_a_wheel_installs_and_brings_the_tensorflow_that_it_was_built_for(tmp_pa
         zipfile.ZipFile(wheel).read(next(n for n in names if n.endswith("METADATA"))).decode()
     )
     assert re.search(rf"Requires-Dist: tensorflow(-cpu)?=={MINOR}\.\*", metadata)
-    assert "Requires-Dist: numpy<2.6" in metadata
+    for line in ("numpy<2.6", "keras>=3.12", "narwhals>=2.26"):
+        assert f"Requires-Dist: {line}" in metadata
+    assert f"Version: {tf_onehot.__version__}" in metadata
     (installed,) = check_installation(fresh_python(tmp_path / "env", wheel))
     assert f"=={MINOR}." in installed
 

@@ -92,7 +92,7 @@ runpy.run_path("setup.py")
 
 
 def having(version):
-    found = f"toolchain.TensorFlow('tensorflow', '{version}', '', '', [])"
+    found = f"toolchain.TensorFlow('{version}', '', '', [])"
     return f"toolchain.find_tensorflow = lambda: {found}"
 
 
@@ -118,8 +118,33 @@ def test_a_build_that_is_asked_for_no_library_says_nothing(build):
 def test_a_compile_that_fails_and_a_tensorflow_that_is_too_old_are_always_errors(build):
     assert "this build step failed" in build(having("2.22.0"), True, CXX="false")
     assert "needs TensorFlow 2.20 or later, found 2.9.0" in build(having("2.9.0"), True)
-    older = "toolchain._output = lambda *_: 'tensorflow 2.9.0'"
+    older = """toolchain._output = lambda *_: '{"tensorflow": ["tensorflow", "2.9.0"]}'"""
     assert "or later, found 2.9.0" in build(older, True, CXX="no-such-c++")
+
+
+@pytest.mark.parametrize(
+    ("packages", "expected"),
+    [
+        ({}, ["tensorflow==2.22.*", "keras>=3.12"]),
+        ({"tensorflow": "tensorflow_rocm"}, ["tensorflow-rocm==2.22.*", "keras>=3.12"]),
+        (
+            {"tensorflow": "tf_nightly", "keras": "keras_nightly"},
+            ["tf-nightly==2.22.*", "keras-nightly>=3.12"],
+        ),
+        ({"tensorflow": None}, ["keras>=3.12"]),
+    ],
+)
+def test_any_distribution_of_tensorflow_is_left_in_place(packages, expected, tmp_path, monkeypatch):
+    shell(sys.executable, "-m", "venv", "--without-pip", tmp_path)
+    (site,) = tmp_path.glob("lib/*/site-packages")
+    for package, name in packages.items():
+        (site / f"{package}.py").touch()
+        if name:
+            (info := site / f"{name}-2.22.0.dist-info").mkdir()
+            (info / "METADATA").write_text(f"Name: {name}\nVersion: 2.22.0\n")
+            (info / "top_level.txt").write_text(package)
+    monkeypatch.setattr(toolchain, "_users_python", lambda: str(tmp_path / "bin/python"))
+    assert toolchain.find_requirements("==2.22.*") == expected
 
 
 @pytest.mark.toolchain
