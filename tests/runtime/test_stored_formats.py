@@ -113,9 +113,9 @@ def test_a_keras_file_keeps_its_losses():
     assert {type(loss).__module__ for loss in model.loss.values()} == {"tf_onehot.losses"}
 
 
-def test_a_keras_file_keeps_its_metrics():
-    model = keras.saving.load_model(FIXTURES / "format_3/metrics.keras")
-    facts = STORED["format_3/metrics.keras"]
+@pytest.mark.parametrize("name", [name for name in STORED if "logs" in STORED[name]])
+def test_a_keras_file_keeps_its_metrics(name):
+    model, facts = keras.saving.load_model(FIXTURES / name), STORED[name]
     (x,), labels = arrays(facts["inputs"]).values(), {"scores": np.array(facts["labels"])}
     logs = model.evaluate(x, labels, verbose=0, return_dict=True)
     assert logs == pytest.approx(facts["logs"], rel=1e-5)
