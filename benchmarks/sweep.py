@@ -53,10 +53,10 @@ def _products(xla: bool) -> _Races:
         drawn = _rng.integers(depth * (1 if kind == "columns" else count), size=(batch, count))
         inputs = tf.constant(drawn, tf.int32), tf.random.normal([depth * count, units])
         (record,) = tf_onehot.explain(step := partial(_product, kind, depth), *inputs)
-        if record.fused and not (xla and record.reason):
+        if record.fused:
             calls = []
             for fuse in (False, True):
-                switches.set_fusion(fuse)
+                switches.current.fuse = fuse
                 calls.append(traced(step, *inputs, xla=xla))
                 calls[-1]()
             unfused, fused = calls

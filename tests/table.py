@@ -50,19 +50,19 @@ def product(x, dtype=tf.float32):
     return columns_product(x, [2, 3], 1, tf.constant(np.arange(20).reshape(5, 4), dtype))
 
 
-def mixed_product(x, counts):
+def mixed_product(x, counts, depth=198):
     """Bags beside numeric features, as only the rewriter would give them."""
     bags, numbers = tf.cast(x, tf.int64), tf.cast(x, tf.float32)
     weights = numbers + 2 if counts else None
-    parts = [Part("bags", bags, (3,), 1, counts, None, weights), Part("numeric", numbers, (2,))]
-    matrix = tf.constant(np.arange(20).reshape(5, 4), tf.float32)
+    parts = [Part("bags", bags, (depth,), 1, counts, None, weights), Part("numeric", numbers, (2,))]
+    matrix = tf.constant(np.arange(4 * depth + 8).reshape(-1, 4), tf.float32)
     return product_of(parts, matrix, tf.TensorShape([None, 4]))
 
 
 def product_gradient(x):
     with tf.GradientTape() as tape:
-        tape.watch(matrix := tf.ones([5, 2]))
-        result = columns_product(x, [2, 3], None, matrix)
+        tape.watch(matrix := tf.ones([100, 2]))
+        result = columns_product(x, [2, 98], None, matrix)
     return tape.gradient(result, matrix, tf.cast(x, tf.float32))
 
 
@@ -146,7 +146,8 @@ CASES = {
         two_columns=True,
     ),
     "product": Case("Product", product, two_columns=True),
-    "product at rank 3": Case("Product", lambda x: product(tf.expand_dims(x, 0)), two_columns=True),
+    "product at rank 3": Case("Product", lambda x: product(x[None]), two_columns=True),
+    "narrow product": Case("Product", lambda x: mixed_product(x, True, 3), two_columns=True),
     "product of marks": Case("Product", lambda x: mixed_product(x, False), two_columns=True),
     "product of sums": Case("Product", lambda x: mixed_product(x, True), two_columns=True),
     "half product": Case("Product", lambda x: product(x, tf.float16), two_columns=True),

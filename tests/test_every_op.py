@@ -30,8 +30,8 @@ from tf_onehot._stock import hot, scatter
 
 
 def test_the_table_reaches_every_op():
-    # Only the pass makes the first, and the second writes variables: see tests/optimizers.
-    reached = {case.op for case in CASES.values()} | {"EncodedShape", "UpdateRows"}
+    # That op writes variables: see tests/optimizers.
+    reached = {case.op for case in CASES.values()} | {"UpdateRows"}
     assert {f"TfOnehot>{op}" for op in reached} == set(tf_onehot.kernel_runs())
 
 

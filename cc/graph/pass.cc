@@ -10,8 +10,6 @@
 #include "absl/strings/match.h"
 #include "cc/graph/bodies.h"
 #include "cc/graph/devices.h"
-#include "cc/graph/facts.h"
-#include "cc/graph/fuse.h"
 #include "cc/graph/marker.h"
 #include "cc/tf/state.h"
 #include "tensorflow/core/common_runtime/optimization_registry.h"
@@ -26,9 +24,20 @@ using tf::Graph;
 using tf::Node;
 using tf::NodeDef;
 
-class Rewriter {
+// Whether a node of a v1 loop waits only for the loop's constants. It would
+// then run after the last iteration too, and may start another, for ever.
+bool OutlivesItsLoop(const Node* node) {
+  const auto is_constant = [](const Edge* edge) {
+    const Node& source = *edge->src();
+    return source.IsEnter() && source.attrs().Find("is_constant")->b();
+  };
+  return !node->in_edges().empty() &&
+         absl::c_all_of(node->in_edges(), is_constant);
+}
+
+class Swapper {
  public:
-  Rewriter(const tf::GraphOptimizationPassOptions& options, bool plain_too)
+  Swapper(const tf::GraphOptimizationPassOptions& options, bool plain_too)
       : graph_(options.graph->get()),
         devices_(*options.device_set),
         bodies_(options, plain_too),
@@ -45,12 +54,6 @@ class Rewriter {
         node->ClearAttr(name);
         node->AddAttr(name, value);
       }
-    }
-    if (fuse && is_final_) {
-      const auto can_run = [&](const NodeDef& def, const Node& node) {
-        return RunsOn(def, DeviceOf(node));
-      };
-      TF_RETURN_IF_ERROR(Fuse(graph_, plain_too_ && fuse_plain, can_run));
     }
     if (is_final_ && !unread_.empty()) RemoveDead();
     // Only now, or the OneHot inside a stock form would pass for a marker's
@@ -131,7 +134,8 @@ class Rewriter {
         break;
       }
       for (int i = 0; i < results; ++i) {
-        unread_.push_back(InputOf(*marker, i).node->id());
+        TF_RETURN_IF_ERROR(marker->input_node(i, &stock));
+        unread_.push_back(stock->id());
         TF_RETURN_IF_ERROR(graph_->UpdateEdge(*added, i, marker, i));
       }
       break;
@@ -175,7 +179,7 @@ class SwapPass : public tf::GraphOptimizationPass {
         options.function_def != nullptr &&
         absl::StartsWith(options.function_def->signature().name(),
                          "__wrapped__");
-    return Rewriter(options, accelerate && !is_eager_op).Run();
+    return Swapper(options, accelerate && !is_eager_op).Run();
   }
 };
 

@@ -39,7 +39,7 @@ void MultiplyIn(const Machine& machine, const ProductJob& job) {
     SumRows<Sum>(machine.target, {rows, job.units, job.in, job.type,
                                   OutRow(job, row), job.type});
   };
-  ParallelOrThrow(machine, job.batches * job.batch_rows, row_cost,
+  ParallelOrThrow(machine, job.encoding.rows, row_cost,
                   [&](int64_t first, int64_t last) {
                     ReadRows<Sum>(machine, job, first, last, sum);
                   });
@@ -66,7 +66,7 @@ void Spread(const Machine& machine, const ProductJob& job, int64_t entries,
                 });
   }
 
-  const int64_t rows = job.batches * job.batch_rows;
+  const int64_t rows = job.encoding.rows;
   const auto spread = [&](int64_t first, int64_t last) {
     for (int64_t p = first; p < last; ++p) {
       if (pieces > 1) clear(gradient_of(p), size);
@@ -109,7 +109,7 @@ void Spread(const Machine& machine, const ProductJob& job, int64_t entries,
 template <typename Sum>
 Sorted<Sum> CountingSort(const Machine& machine, const ProductJob& job,
                          int64_t entries) {
-  const int64_t width = job.matrix_rows, rows = job.batches * job.batch_rows;
+  const int64_t width = job.matrix_rows, rows = job.encoding.rows;
   const int64_t pieces =
       std::clamp<int64_t>(entries / width, 1, machine.threads.count);
   std::vector<int64_t> cursors(pieces * width);
@@ -144,7 +144,7 @@ Sorted<Sum> CountingSort(const Machine& machine, const ProductJob& job,
 
 template <typename Sum>
 void DifferentiateIn(const Machine& machine, const ProductJob& job) {
-  const int64_t rows = job.batches * job.batch_rows;
+  const int64_t rows = job.encoding.rows;
   const int64_t entries = rows * EntriesPerRow(job);
   const int64_t copy_bytes = job.matrix_rows * job.units * sizeof(Sum);
   const int64_t pieces =

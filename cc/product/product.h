@@ -14,21 +14,13 @@
 
 namespace tf_onehot::cpu {
 
-// Where one matrix product of a batch begins, as a row of each of the three.
-struct Batch {
-  int64_t encoding, matrix, product;
-};
-
-// product = encoding * matrix, for each batch. Neither the matrix nor the
-// product has over `kMostRows` rows. `out` is not empty, and holds unknown
-// bytes.
+// product = encoding * matrix. The encoding has at most `kMostRows` rows. `out`
+// is not empty, and holds unknown bytes.
 struct ProductJob {
   static constexpr int64_t kMostRows = UINT32_MAX;
 
   const Encoding& encoding;
-  int64_t batches, batch_rows;
-  std::function<Batch(int64_t)> batch;
-  int64_t matrix_rows;  // In all batches together.
+  int64_t matrix_rows;  // The encoding's width, or the number of listed rows.
   int64_t units;        // The width of the matrix and the product.
   Type type;
   const void* in;
@@ -40,8 +32,7 @@ struct ProductJob {
 // `in` is the matrix, and `out` the product.
 void Multiply(const Machine& machine, const ProductJob& job);
 
-// `in` is the product's gradient, and `out` the matrix's. Batches that share a
-// matrix are summed.
+// `in` is the product's gradient, and `out` the matrix's.
 void Differentiate(const Machine& machine, const ProductJob& job);
 
 struct ListedRows {

@@ -57,7 +57,7 @@ void SortByDigit(const Machine& machine, const Pieces<Sum>& pieces,
 template <typename Sum>
 Sorted<Sum> Group(const Machine& machine, const ProductJob& job, int64_t most,
                   std::vector<uint32_t>* rows) {
-  const int64_t given = job.batches * job.batch_rows;
+  const int64_t given = job.encoding.rows;
   const int64_t count =
       std::clamp<int64_t>(most / kPieceEntries, 1, machine.threads.count);
   std::vector<std::vector<Keyed<Sum>>> lists(count);
@@ -114,7 +114,7 @@ Sorted<Sum> Group(const Machine& machine, const ProductJob& job, int64_t most,
 template <typename Sum>
 void DifferentiateRowsIn(const Machine& machine, ProductJob job,
                          const std::function<ListedRows(int64_t)>& allocate) {
-  const int64_t most = job.batches * job.batch_rows * EntriesPerRow(job);
+  const int64_t most = job.encoding.rows * EntriesPerRow(job);
   if (job.matrix_rows <= most) {  // Listing them all then costs less.
     const ListedRows out = allocate(job.matrix_rows);
     if (!(job.out = out.sums)) return;

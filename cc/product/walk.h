@@ -49,20 +49,15 @@ inline int64_t EntriesPerRow(const ProductJob& job) {
       1, CeilDiv(encoding.MostEntries(), std::max<int64_t>(encoding.rows, 1)));
 }
 
-// Reads rows [first, last), counted through all batches, a task at a time.
-// Calls `fn(rows, product_row)`; an entry's index is a row of the matrix.
+// Reads rows [first, last), a task at a time.
+// Calls `fn(rows, first_row)`; an entry's index is a row of the matrix.
 template <typename Sum, typename Fn>
 void ReadRows(const Machine& machine, const ProductJob& job, int64_t first,
               int64_t last, Fn fn) {
   RowReader<Sum> reader(machine.target, job.encoding);
   const int64_t most = CeilDiv(kTaskEntries, EntriesPerRow(job));
-  while (first < last) {
-    const Batch batch = job.batch(first / job.batch_rows);
-    const int64_t row = first % job.batch_rows;
-    const int64_t count = std::min({most, last - first, job.batch_rows - row});
-    fn(reader.Read(batch.encoding + row, count, batch.matrix),
-       batch.product + row);
-    first += count;
+  for (; first < last; first += most) {
+    fn(reader.Read(first, std::min(most, last - first)), first);
   }
 }
 

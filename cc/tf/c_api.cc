@@ -9,17 +9,7 @@ namespace tf_onehot {
 #pragma GCC visibility push(default)
 extern "C" {
 
-void TfOnehotSetSwitches(bool accelerates, bool fuses, bool fuses_plain) {
-  accelerate = accelerates;
-  fuse = fuses;
-  fuse_plain = fuses_plain;
-}
-
-void TfOnehotSetThresholds(int per_entry, int per_bag_id, int bag) {
-  cells_per_entry = per_entry;
-  entries_per_bag_id = per_bag_id;
-  usual_bag = bag;
-}
+void TfOnehotSetAccelerate(bool enabled) { accelerate = enabled; }
 
 int64_t TfOnehotKernelRuns(const char* op) { return RunsOf(op); }
 

@@ -1,5 +1,4 @@
-// The library's few process-wide switches and counters. Python owns the
-// switches, and these are its copies for the pass.
+// The library's process-wide switch and counters.
 #ifndef TF_ONEHOT_CC_TF_STATE_H_
 #define TF_ONEHOT_CC_TF_STATE_H_
 
@@ -13,10 +12,6 @@ namespace tf_onehot {
 
 // Whether the pass also takes over unmarked OneHot nodes.
 inline std::atomic<bool> accelerate = false;
-// Whether it fuses our encoders into products, and stock's too.
-inline std::atomic<bool> fuse = false, fuse_plain = false;
-// When that gains: see tf_onehot/_runtime/thresholds.py.
-inline std::atomic<int> cells_per_entry, entries_per_bag_id, usual_bag;
 
 // How often an op's kernels have run. A fallback gives the same results, so
 // this is how users and tests know which ran.

@@ -4,39 +4,25 @@ import contextlib
 from unittest import mock
 
 import numpy as np
-import pytest
 import tensorflow as tf
 from tensorflow.python.eager import context
-from tensorflow.python.eager.polymorphic_function import transform
 
 import tf_onehot
 from tests.support import counting, with_edited_markers
 from tf_onehot._runtime import switches
-from tf_onehot._runtime.thresholds import Load
 
-ENCODERS = {"OneHot", "DenseBincount", "TensorScatterUpdate"}
+ENCODERS = {"OneHot", "DenseBincount", "RaggedBincount", "TensorScatterUpdate"}
 ENCODERS |= {f"TfOnehot>{name}" for name in ("OneHot", "OneHotColumns", "MultiHot")}
-# Together, the rewriter would hide the pass's faults, and the pass what the rewriter missed.
-each_alone = pytest.mark.parametrize("by", ["pass", "rewriter"])
 
 
 @contextlib.contextmanager
-def fusion(ours=True, stock=False, by="both"):
-    """Alone, the rewriter takes the pass's thresholds, so that one table serves both."""
-    with contextlib.ExitStack() as scopes:
-        scopes.callback(tf_onehot.accelerate, False)
-        scopes.callback(switches.set_fusion, True)
-        switches.set_fusion(ours)
-        tf_onehot.accelerate(stock, fuse=stock)
-        if by == "pass":
-            scopes.enter_context(mock.patch.object(transform, "FUNC_GRAPH_TRANSFORMS", []))
-        if by == "rewriter":
-            switches._tell_the_pass(stock, False, False)
-            scopes.enter_context(
-                mock.patch.object(Load, "least_width", Load.least_width_for_kernels)
-            )
-        with tf.device("CPU"):
+def fusion(ours=True, stock=False):
+    tf_onehot.accelerate(stock, fuse=stock)
+    try:
+        with mock.patch.object(switches.current, "fuse", ours), tf.device("CPU"):
             yield
+    finally:
+        tf_onehot.accelerate(False)
 
 
 def stock_tensors(concrete):
@@ -102,21 +88,20 @@ def assert_close(actual, expected):
 def unfused(function, *args, known=False):
     with fusion(ours=False), counting() as ran:
         expected = trace(function, args, known)(*args)
-    assert not ran.keys() & {"Product", "ProductGradient", "EncodedShape"}
+    assert not ran.keys() & {"Product", "ProductGradient"}
     return expected
 
 
-def compare(function, *args, known=False, stock=False, by="both"):
+def compare(function, *args, known=False, stock=False):
     """Checks that fusion changes nothing. Returns what ran then, and which encoders were left.
 
-    The rewriter's graph must also give the same on stock kernels alone.
+    The fused graph must also give the same on stock kernels alone.
     """
     args, both = list(map(tf.constant, args)), with_gradients(function)
     expected = unfused(both, *args, known=known)
-    with fusion(stock=stock, by=by):
+    with fusion(stock=stock):
         concrete = trace(both, args, known)
-        if by == "rewriter":
-            assert_close(without_markers(concrete)(*args), expected)
+        assert_close(without_markers(concrete)(*args), expected)
         with watching() as (ran, left):
             assert_close(concrete(*args), expected)
     return ran, left

@@ -47,29 +47,35 @@ CASES = {
     "fused": (lambda: model(columns(), Dropout(0.1)), True, "^$"),
     "OneHotDense": (lambda: model(layers.OneHotDense([500] * 2, 3)), True, "^$"),
     "in a branch": (lambda: in_a_branch, True, "^$"),
-    "in another function": (
-        lambda: lambda x: tf.function(hot)(x) @ MATRIX,
-        True,
-        "^only on a CPU without XLA.* in one function",
-    ),
-    "in another function, compiled": (
-        lambda: tf.function(lambda x: tf.function(hot)(x) @ MATRIX, jit_compile=True),
+    "in another function": (lambda: lambda x: tf.function(hot)(x) @ MATRIX, True, "^$"),
+    "in a compiled function": (
+        lambda: lambda x: tf.function(hot, jit_compile=True)(x) @ MATRIX,
         False,
-        "^only on a CPU without XLA.* in one function",
+        "a function that is compiled",
     ),
     "a gradient for each batch": (
         lambda: lambda x: tf.matmul(one_hot(x, 1000), tf.ones([2, 2, 3]), transpose_a=True),
-        True,
-        "^only on a CPU without XLA.* rank 2",
+        False,
+        "rank 2",
     ),
     "stock": (
         lambda: model(keras.layers.CategoryEncoding(1000)),
         False,
         r"accelerate\(fuse=True\)",
     ),
-    "an op": (lambda: model(columns(), keras.layers.ReLU()), False, "a Relu reads it: put"),
+    "an op": (lambda: lambda x: tf.nn.relu(hot(x)) @ MATRIX, False, "a Relu reads it: put"),
+    "a layer": (
+        lambda: model(columns(), keras.layers.BatchNormalization(name="scale")),
+        False,
+        "^a BatchNormalization layer reads it: put",
+    ),
+    "a layer in a function": (
+        lambda: (lambda layer: lambda x: layer(hot(x)) @ MATRIX)(keras.layers.ReLU()),
+        False,
+        "^a ReLU layer reads it: put",
+    ),
     "a noise shape": (lambda: model(columns(), Dropout(0.1, (1, 1000))), False, "`noise_shape`"),
-    "before a branch": (lambda: before_a_branch, False, "leaves its function, branch or loop"),
+    "before a branch": (lambda: before_a_branch, False, "leaves its branch"),
     "read twice": (lambda: read_twice, False, "is fused, but a StridedSlice reads it"),
     "off_value": (lambda: lambda x: one_hot(x, 1000, 1, 0.5) @ MATRIX, False, "`off_value`"),
     "transposed": (
@@ -102,8 +108,6 @@ def test_its_verdict_is_what_happens(name):
         records, concrete = explain(product, *args), trace(product, args, known=True)
         concrete(*args)
     assert records and {record.fused for record in records} == {"Product" in ran}
-    is_rewritten = any("_fused/" in op.name for op in concrete.graph.get_operations())
-    assert {not record.reason for record in records} == {is_rewritten}
 
 
 def test_a_call_that_nothing_reads_has_no_record():
@@ -114,9 +118,15 @@ def test_a_call_that_nothing_reads_has_no_record():
     assert not any(record.fused for record in explain(unread, IDS))
 
 
+def test_a_dataset_stands_for_its_batches():
+    batches = tf.data.Dataset.from_tensors((IDS, [1.0, 0.0]))
+    for call in (model(columns()), lambda x, y: hot(x) @ MATRIX * y):
+        assert [(each.width, each.fused) for each in explain(call, batches)] == [(1000, True)]
+
+
 def test_narrow_encodings_and_the_switch():
     (narrow,), (narrower,) = (explain(model(columns(depth)), IDS) for depth in (14, 3))
-    assert narrow.fused and re.search("only on a CPU .* from a width of", narrow.reason)
+    assert narrow.fused and not narrow.reason
     assert not narrower.fused and "as fast at a width of 6, under 24" in narrower.reason
     with fusion(ours=False):
         assert "TF_ONEHOT_FUSE" in explain(model(columns()), IDS)[0].reason
@@ -128,7 +138,7 @@ def test_a_loaded_model(was_on, tmp_path):
         model(columns()).export(tmp_path, verbose=False)
     loaded = tf.saved_model.load(tmp_path)
     (record,) = explain(loaded.serve, IDS)
-    assert record.fused and ("only on a CPU" not in record.reason) == was_on
+    assert record.fused and explain(loaded.signatures["serve"], IDS)[0].fused == was_on
     with pytest.raises(TypeError, match="must be callable"):
         explain(loaded, IDS)
 

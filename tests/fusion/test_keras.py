@@ -8,8 +8,9 @@ import pytest
 import tensorflow as tf
 from keras import layers
 
-from tests.fusion.support import each_alone, fusion, watching
+from tests.fusion.support import fusion, watching
 from tests.support import counting, crossed, run_python
+from tf_onehot import explain
 from tf_onehot.layers import CategoryEncoding, OneHot, OneHotColumns
 
 
@@ -84,19 +85,18 @@ def unfused(name, policy, **options):
         return use(make_model(name, 1000, **options))
 
 
-def check(name, error=1e-5, replicas=1, by="both", **options):
+def check(name, error=1e-5, replicas=1, **options):
     expected = unfused(name, keras.config.dtype_policy().name, **options)
-    with fusion(stock=name in STOCK, by=by), watching() as (ran, left):
+    with fusion(stock=name in STOCK), watching() as (ran, left):
         actual = use(make_model(name, 1000, **options))
     assert (ran["Product"], ran["ProductGradient"], left) == (9 * replicas, 3 * replicas, set())
     for got, wanted in zip(actual, expected, strict=True):
         np.testing.assert_allclose(got, wanted, atol=error)
 
 
-@each_alone
 @pytest.mark.parametrize("name", MODELS)
-def test_fit_evaluate_and_predict(name, by):
-    check(name, by=by)
+def test_fit_evaluate_and_predict(name):
+    check(name)
 
 
 @pytest.mark.parametrize("name", COMPILED)
@@ -124,14 +124,13 @@ def test_nor_under_xla(name):
     assert model.jit_compile and not ran
 
 
-@each_alone
 @pytest.mark.parametrize("width", [40, 700])
-def test_a_feature_space_is_fused_at_any_width_that_gains(width, by):
+def test_a_feature_space_is_fused_at_any_width_that_gains(width):
     features = {f"f{i}": keras.utils.FeatureSpace.integer_hashed(width) for i in range(8)}
     space = keras.utils.FeatureSpace(features)
     model = keras.Model(space.get_inputs(), layers.Dense(1)(space.get_encoded_features()))
     data = {name: np.arange(5, dtype=np.int32)[:, None] for name in features}
-    with fusion(stock=True, by=by), watching() as (ran, left):
+    with fusion(stock=True), watching() as (ran, left):
         result = model.predict_on_batch(data)
     assert (ran, left) == ({"Product": 1}, set())
     np.testing.assert_allclose(result, model(data), atol=1e-6)
@@ -159,22 +158,46 @@ def test_mirrored_strategy():
         tf.config.set_logical_device_configuration(cpu, halves)
         from tests.fusion.test_keras import check
         with tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]).scope():
-            for by in ("pass", "rewriter"):
-                check("with numbers", replicas=2, by=by)
+            check("with numbers", replicas=2)
     """)
 
 
-@each_alone
-def test_strict_still_fires_and_stock_still_refuses(by):
+def test_strict_still_fires_and_stock_still_refuses():
     for name, message in (("columns", "whole numbers"), ("count", "non-negative")):
         refused = pytest.raises(tf.errors.InvalidArgumentError, match=message)
-        with fusion(stock=True, by=by):
-            model = make_model(name, 200)
+        with fusion(stock=True):
+            model = make_model(name, 400)
             with counting() as ran:
                 model.predict(np.int32([[1, 2]]), verbose=0)
             assert ran["Product"] == 1
             with refused:
                 model.predict(np.int32([[1, -1]]), verbose=0)
+
+
+WORDS = [f"w{i}" for i in range(1500)]
+TEXT = tf.constant(["w1 w7 w1 new", "", "w1499", "w3 w2"])
+
+
+@pytest.mark.parametrize("mode", ["multi_hot", "count", "tf_idf"])
+@pytest.mark.parametrize("kind", ["TextVectorization", "StringLookup"])
+def test_kerass_own_bag_of_words(kind, mode):
+    def train(is_fused):
+        keras.utils.set_random_seed(0)
+        idf = {"idf_weights": np.linspace(1, 3, len(WORDS))} if mode == "tf_idf" else {}
+        encoder = getattr(layers, kind)(output_mode=mode, vocabulary=WORDS, **idf)
+        x = TEXT if kind == "TextVectorization" else tf.strings.split(TEXT)
+        spec = {"shape": ()} if x is TEXT else {"shape": [None], "ragged": True}
+        model = keras.Sequential([keras.Input(**spec, dtype="string"), encoder, layers.Dense(8)])
+        model.compile(keras.optimizers.SGD(0.1), "mse")
+        batches = tf.data.Dataset.from_tensors((x, tf.ones([4, 8]))).repeat(3)
+        with fusion(stock=is_fused), watching() as (ran, left):
+            model.fit(batches, shuffle=False, verbose=0)
+            (record,) = explain(model, batches)
+        assert ran == ({"Product": 3, "ProductGradient": 3} if is_fused else {})
+        assert record.fused == is_fused == ("RaggedBincount" not in left)
+        return model.get_weights()[-2]
+
+    np.testing.assert_allclose(train(True), train(False), atol=1e-5)
 
 
 def test_an_exported_stock_model(tmp_path):

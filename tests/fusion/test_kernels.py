@@ -1,4 +1,4 @@
-"""The fused ops themselves, which only the pass and `OneHotDense` are meant to call."""
+"""The fused ops themselves, as a damaged marker might call them."""
 
 import hypothesis
 import numpy as np
@@ -28,23 +28,17 @@ def wide(values):
         (["one_hot -1 2"], [IDS, IDS], "one encoding"),
         (["one_hot -1 2"] * 2, [IDS], "one encoding"),
         (["one_hot -1 2"] * 2, [IDS, IDS], "one encoding"),
-        (["reshape"], [IDS], "one encoding"),
-        (["one_hot -1 2", "concat 2 -1"], [IDS], "one encoding"),
-        (["one_hot -1 2", "cast 7"], [IDS], "one encoding"),
+        (["one_hot -1 2", "concat 2 -1"], [IDS], "known name"),
+        (["one_hot -1 2", "one_hot -1 2", "concat 2 -1"], [IDS, IDS[0]], "cannot concatenate"),
         (["one_hot -1 -2"], [IDS], "`depth` must be in"),
         (["columns -1 2"], [IDS], "one column for each"),
         ([f"columns -1 {WIDEST} 9"], [IDS], "under 2.31 wide"),
         (["bags -1 2 1 1 0"], [IDS[0], wide([0, 3, 2])], "`row_splits` must rise"),
-        (["bags -1 2 1 1 0"], [IDS[0], IDS[0]], "one encoding"),
+        (["bags -1 2 1 1 0"], [IDS[0], IDS[0]], "must be int64"),
         (["bags -1 2 1 0 1"], [IDS, ONES[0]], "`weights` must have the shape"),
         (["bags -1 2 1 0 1"], [IDS, IDS], "`weights` must be floats"),
-        (["bincount 2 1"], [IDS[None], ONES], "rank 2 or less"),
         (["numeric 2"], [IDS], "must be floats"),
         (["numeric 3"], [ONES], "must be 3 wide"),
-        (["one_hot -1 2", "scale"], [IDS, ONES], "must be a scalar"),
-        (["one_hot -1 2", "reshape"], [IDS, ONES[0]], "vector of integers"),
-        (["one_hot -1 2", "reshape"], [IDS, wide([2**40] * 2 + [-1])], "cannot reshape"),
-        (["one_hot -1 2", "expand 9"], [IDS], "`axis` must be in"),
         (["one_hot -1 3"], [IDS[:, :1]], "size-incompatible"),
     ],
 )
@@ -57,13 +51,6 @@ def test_bad_input_gets_an_error(op, steps, inputs, message):
 def test_a_gradient_too_large_is_an_error():
     with pytest.raises(tf.errors.ResourceExhaustedError):
         ops.tf_onehot_product_gradient(tf.ones([2, 2**20]), [IDS[0]], [f"one_hot -1 {WIDEST}"])
-
-
-def test_a_shape_past_int32_needs_int64():
-    arguments = [IDS], [f"one_hot -1 {WIDEST}"]
-    assert ops.tf_onehot_encoded_shape(*arguments, tf.int64, size=True) == 4 * WIDEST
-    with pytest.raises(tf.errors.InvalidArgumentError, match="`out_type` must hold"):
-        ops.tf_onehot_encoded_shape(*arguments, tf.int32, size=True)
 
 
 TENSORS = [IDS, IDS[0], IDS[:0], IDS[0, 0], ONES, ONES[0], ONES[:, :0], ONES[0, 0], IDS > 0]
@@ -80,42 +67,31 @@ FORMS = {
     "one_hot": (2, 1),
     "columns": (3, 1),
     "bags": (5, 3),
-    "bincount": (2, 2),
     "numeric": (1, 1),
 }
-CHANGES = {"scale": (0, 1), "reshape": (0, 1)}
-CHANGES |= dict.fromkeys(["move", "cast", "expand", "squeeze"], (1, 0))
 
 
 @st.composite
-def encodings(draw, nesting=2):
-    def step(forms):
-        name = draw(st.sampled_from(list(forms)))
-        numbers = [draw(NUMBERS) for _ in range(forms[name][0])]
-        count = 1 + sum(map(bool, numbers[3:])) if name == "bags" else forms[name][1]
-        return [" ".join(map(str, [name, *numbers]))], [
-            draw(st.sampled_from(TENSORS)) for _ in range(count)
-        ]
-
-    parts = [draw(encodings(nesting - 1)) if nesting and draw(st.booleans()) else step(FORMS)]
-    if nesting and draw(st.booleans()):
-        parts += [draw(encodings(nesting - 1)), ([f"concat 2 {draw(NUMBERS)}"], [])]
-    if draw(st.booleans()):
-        parts.append(step(CHANGES))
-    return [[x for part in parts for x in part[i]] for i in range(2)]
+def encodings(draw):
+    steps, inputs, width = [], [], 0
+    for name in draw(st.lists(st.sampled_from(list(FORMS)), min_size=1, max_size=2)):
+        numbers = [draw(NUMBERS) for _ in range(FORMS[name][0])]
+        count = 1 + sum(map(bool, numbers[3:])) if name == "bags" else FORMS[name][1]
+        steps.append(" ".join(map(str, [name, *numbers])))
+        inputs += [draw(st.sampled_from(TENSORS)) for _ in range(count)]
+        width += sum(numbers[name != "numeric" : 3 if name == "columns" else 2])
+    return steps + ["concat 2 -1"] * (len(steps) > 1), inputs, min(max(width, 0), 99)
 
 
-@hypothesis.settings(max_examples=1500)
+@hypothesis.settings(max_examples=1000)
 @hypothesis.given(encodings())
 def test_any_steps_give_an_error_or_products_that_agree(encoding):
-    steps, inputs = encoding
+    steps, inputs, width = encoding
     try:
-        *lead, rows, width = [1, 1, *ops.tf_onehot_encoded_shape(inputs, steps, tf.int64).numpy()]
-        hypothesis.assume(max(*lead, rows, width) < 1000)
         forward = ops.tf_onehot_product(tf.ones([width, 1]), inputs, steps)
-    except tf.errors.InvalidArgumentError:
+    except (tf.errors.InvalidArgumentError, tf.errors.ResourceExhaustedError):
         return
-    backward = ops.tf_onehot_product_gradient(tf.ones([rows, 1]), inputs, steps)
+    backward = ops.tf_onehot_product_gradient(tf.ones_like(forward), inputs, steps)
     assert np.sum(forward) == np.sum(backward)
 
 

@@ -23,7 +23,7 @@ from tests.fusion.support import (
     without_markers,
 )
 from tests.runtimes import on_litert, on_onnx
-from tests.support import FLOATS, IS_OLD_TF, counting
+from tests.support import FLOATS, IS_OLD_TF
 from tf_onehot import multi_hot, one_hot, one_hot_columns
 
 DEPTH, UNITS, ROWS = 600, 3, 11
@@ -47,6 +47,8 @@ def grow(random, ids, numeric, dtype, lead, budget, floats):
     depth, ignored = random.choice([DEPTH, 2 * DEPTH]), random.choice([None, 2])
     options = {"dtype": dtype, "ignore_index": ignored}
 
+    made = []
+
     def part(lead=lead, dtype=dtype):
         return grow(random, ids, numeric, dtype, lead, budget - 1, floats)
 
@@ -68,6 +70,13 @@ def grow(random, ids, numeric, dtype, lead, budget, floats):
             numbers = tf.reshape(tf.tile(numeric, [1, math.prod(lead)]), [-1, *lead, 2])
             parts = [*parts[:1], tf.cast(numbers, dtype), *parts[1:]]
         return tf.concat(parts, random.choice([-1, len(lead) + 1])), all(oks)
+
+    def times_features():
+        inner, ok = part()
+        return inner * tf.cast(tf.range(inner.shape[-1]) % 3, dtype), ok
+
+    def in_a_function():
+        return tf.function(lambda: made.append(part()) or made[0][0], autograph=False)(), made[0][1]
 
     def spoil():
         inner, _ = part()
@@ -93,7 +102,9 @@ def grow(random, ids, numeric, dtype, lead, budget, floats):
             lambda: (with_width(tf.cast(tf.math.bincount(abs(x), **bounds), dtype), depth), True),
         ]
     return random.choice(
-        [cast, flatten, concat, concat, spoil, *leaves[:1]] if budget else leaves
+        [cast, flatten, concat, concat, spoil, times_features, in_a_function, *leaves[:1]]
+        if budget
+        else leaves
     )()
 
 
@@ -129,31 +140,26 @@ def build(ids, seed, floats=FLOATS):
     return model, [tf.constant(ids), numeric, whole_numbers(width, UNITS, dtype=dtype)], facts
 
 
-def check(ids, seed, by):
+def check(ids, seed):
     model, args, facts = build(ids, seed)
-    ran, left = compare(model, *args, known=seed % 4 == 0, stock=True, by=by)
+    ran, left = compare(model, *args, known=seed % 4 == 0, stock=True)
     if facts["known"]:
         assert ran["Product"] == ran["ProductGradient"] == 1
         assert bool(left) == facts["read twice"] or len(ids) == 0
     hypothesis.event(f"fused: {'Product' in ran}")
 
 
-every_way = pytest.mark.parametrize("by", ["pass", "rewriter", "both"])
-
-
-@every_way
-@hypothesis.settings(max_examples=20)
+@hypothesis.settings(max_examples=30)
 @hypothesis.given(programs())
-def test_values_and_gradients(by, program):
-    check(*program, by)
+def test_values_and_gradients(program):
+    check(*program)
 
 
 @pytest.mark.slow
-@every_way
 @hypothesis.settings(max_examples=600)
 @hypothesis.given(programs())
-def test_values_and_gradients_at_length(by, program):
-    check(*program, by)
+def test_values_and_gradients_at_length(program):
+    check(*program)
 
 
 def on_stock_kernels(function, args):
@@ -223,42 +229,3 @@ def test_every_runtime_agrees_and_holds_no_tensor_of_batch_by_depth(name, count)
             n for n in sizes if n % ROWS == 0 and n >= ROWS * DEPTH and not 0 <= n - matrix < 999
         ]
         assert not large, seed
-
-
-def reshaped(ids, shape, matrix):
-    encoding = tf.reshape(one_hot(ids, 120), shape)
-    return tf.raw_ops.BatchMatMulV2(x=encoding, y=matrix), tf.shape(encoding)
-
-
-@pytest.fixture(scope="module")
-def reshapers():
-    specs = [tf.TensorSpec(None, dtype) for dtype in (tf.int32, tf.int64, tf.float32)]
-    both = []
-    for fused in (False, True):
-        both.append(tf.function(reshaped, specs, autograph=False))
-        with fusion(fused), counting() as ran:
-            both[-1](0, [1, -1], tf.ones([120, 1]))
-    assert ran == {"Product": 1, "EncodedShape": 1}
-    return both
-
-
-@hypothesis.settings(max_examples=400)
-@hypothesis.given(
-    st.lists(st.integers(0, 3), max_size=2),
-    st.lists(st.sampled_from([-1, -1, 0, 1, 2, 3, 40, 120, 240, -2, 2**62]), max_size=3),
-)
-def test_any_reshape_gives_the_same_result_or_an_error_in_both(reshapers, lead, shape):
-    ids = np.resize(np.int32([119, 0, 41, -1, 80]), lead)
-    outcomes = []
-    for function in reshapers:
-        try:
-            width = tf.reshape(tf.zeros([*lead, 120]), np.int64(shape)).shape[-1:].num_elements()
-        except tf.errors.InvalidArgumentError:
-            width = 120
-        try:
-            with tf.device("CPU"):
-                results = function(ids, np.int64(shape), whole_numbers(min(width, 2000), 2))
-            outcomes.append([x.numpy().tolist() for x in results])
-        except tf.errors.InvalidArgumentError:
-            outcomes.append("refused")
-    assert outcomes[0] == outcomes[1]

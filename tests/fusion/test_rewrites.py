@@ -1,11 +1,10 @@
-"""What each rewriter fuses, what it leaves alone, and what still raises."""
+"""What the rewriter fuses, what it leaves alone, and what still raises."""
 
 import numpy as np
 import pytest
 import tensorflow as tf
 
-import tf_onehot
-from tests.fusion.support import compare, each_alone, fusion, trace, whole_numbers
+from tests.fusion.support import compare, fusion, trace, whole_numbers, without_markers
 from tests.support import FLOATS, ID_TYPES, assert_same, counting, crossed, run_python
 from tests.table import as_ragged
 from tf_onehot import multi_hot, one_hot, one_hot_columns
@@ -23,7 +22,15 @@ def weighted(x, **options):
 
 
 def bincount(x, **options):
-    return tf.math.bincount(tf.abs(x), minlength=800, maxlength=800, axis=-1, **options)
+    return tf.math.bincount(tf.abs(x), minlength=900, maxlength=900, axis=-1, **options)
+
+
+def ragged_bincount(x, depth=900, weighs=False, **options):
+    bags = as_ragged(x).with_row_splits_dtype(tf.int64)
+    weights = tf.cast(bags, tf.float32) / 4 if weighs else None
+    counts = tf.math.bincount(bags, weights, depth, depth, tf.float32, axis=-1, **options)
+    counts.set_shape([None, depth])  # As Keras does.
+    return counts
 
 
 def join(*parts):
@@ -49,8 +56,8 @@ FUSED = {
     "marks": lambda x, d: multi_hot(x, 200),
     "counts": lambda x, d: multi_hot(x, 200, counts=True, ignore_index=0),
     "weights": lambda x, d: weighted(x),
-    "ragged": lambda x, d: multi_hot(as_ragged(x), 800, counts=True),
-    "sparse ids": lambda x, d: multi_hot(tf.sparse.from_dense(x), 800),
+    "ragged": lambda x, d: multi_hot(as_ragged(x), 900, counts=True),
+    "sparse ids": lambda x, d: multi_hot(tf.sparse.from_dense(x), 900),
     "bools, cast": lambda x, d: tf.cast(hot(x, dtype=tf.bool), tf.float32),
     "int64 counts, cast": lambda x, d: tf.cast(
         multi_hot(x, 200, counts=True, dtype=tf.int64), "float32"
@@ -62,7 +69,7 @@ FUSED = {
         e := one_hot(x, 200), [tf.shape(e)[0], -1]
     ),
     "flattened by its size": lambda x, d: tf.reshape(e := hot(x), [tf.size(e) // 400, 400]),
-    "cut through its rows": lambda x, d: tf.reshape(weighted(x), [-1, 150]),
+    "cut through its rows": lambda x, d: tf.reshape(weighted(x), [-1, 300]),
     "squeezed": lambda x, d: tf.squeeze(tf.expand_dims(one_hot(x[:, :1], 200), 0), [0, -2]),
     "joined": lambda x, d: tf.concat([hot(x), multi_hot(x, 100), hot(x + 1)], 1),
     "joined to numeric": lambda x, d: join(d, hot(x), d * 2),
@@ -78,31 +85,30 @@ FUSED = {
     "marks and counts, flattened": lambda x, d: tf.reshape(
         join(multi_hot(x[:, None], 300), weighted(x[:, None]), tf.expand_dims(d, 1)), [-1, 1006]
     ),
-    "long marks": lambda x, d: multi_hot(tf.tile(x, [1, 40]), 2000),
+    "long marks": lambda x, d: multi_hot(tf.tile(x, [1, 40]), 2400),
     "long sums": lambda x, d: multi_hot(
-        tf.tile(x, [1, 39]), 2000, counts=True, weights=tf.tile(d, [1, 26])
+        tf.tile(x, [1, 39]), 2400, counts=True, weights=tf.tile(d, [1, 26])
     ),
-    "ragged marks": lambda x, d: multi_hot(as_ragged(x), 800),
+    "ragged marks": lambda x, d: multi_hot(as_ragged(x), 900),
     "ragged sums, rounded": lambda x, d: tf.cast(
         multi_hot(
-            as_ragged(x), 800, counts=True, weights=as_ragged(d[:, :2] / 3), dtype=tf.float16
+            as_ragged(x), 900, counts=True, weights=as_ragged(d[:, :2] / 3), dtype=tf.float16
         ),
         tf.float32,
     ),
     "counts past bfloat16's": lambda x, d: tf.cast(
-        multi_hot(tf.tile(x[:, :1], [1, 301]), 8000, counts=True, dtype=tf.bfloat16), tf.float32
+        multi_hot(tf.tile(x[:, :1], [1, 301]), 9000, counts=True, dtype=tf.bfloat16), tf.float32
     ),
     "numeric with no gradient": lambda x, d: tf.stop_gradient(join(hot(x), d)),
-}
-FUSED_BY_ONE = {
-    "pass, raw op": lambda x, d: tf_onehot.raw_ops.tf_onehot_one_hot_columns(x, [70, 80]),
-    "pass, in a nested function": lambda x, d: tf.function(hot)(x),
-    "rewriter, scaled": lambda x, d: hot(x) * 2,
-    "rewriter, scaled in part": lambda x, d: join(multi_hot(x, 200) * 3, hot(x), d) * 0.5,
-    "rewriter, ragged and scaled in part": lambda x, d: join(
-        multi_hot(as_ragged(x), 800) * 3, multi_hot(as_ragged(x), 800)
+    "scaled by feature": lambda x, d: join(multi_hot(x, 200), d, hot(x)) * (tf.range(403.0) % 5),
+    "ragged, scaled by feature": lambda x, d: multi_hot(as_ragged(x), 900) * tf.range(900.0),
+    "in a nested function": lambda x, d: tf.function(hot)(x),
+    "scaled": lambda x, d: hot(x) * 2,
+    "scaled in part": lambda x, d: join(multi_hot(x, 200) * 3, hot(x), d) * 0.5,
+    "ragged and scaled in part": lambda x, d: join(
+        multi_hot(as_ragged(x), 900) * 3, multi_hot(as_ragged(x), 900)
     ),
-    "rewriter, with its shape ensured": lambda x, d: tf.ensure_shape(hot(x), [None, 200]),
+    "with its shape ensured": lambda x, d: tf.ensure_shape(hot(x), [None, 200]),
 }
 FUSED_IF_ASKED = {
     "one_hot": lambda x, d: tf.one_hot(x[:, 0], 200),
@@ -113,6 +119,8 @@ FUSED_IF_ASKED = {
     "marks": lambda x, d: bincount(x, binary_output=True, dtype=tf.float32),
     "counts": lambda x, d: tf.cast(bincount(x), tf.float32),
     "weights": lambda x, d: bincount(x, weights=tf.cast(x, tf.float32) / 4),
+    "ragged marks": lambda x, d: ragged_bincount(tf.abs(x), binary_output=True),
+    "ragged weights": lambda x, d: ragged_bincount(tf.abs(x), weighs=True),
     "one bag": lambda x, d: tf.expand_dims(bincount(x[:, 0], dtype=tf.float32), 0),
 }
 LEFT_ALONE = {
@@ -134,7 +142,7 @@ LEFT_ALONE = {
     "on_value, wrapped": lambda x, d: tf.cast(tf.cast(hot(x, on_value=300), tf.uint8), tf.float32),
     "transposed": lambda x, d: tf.transpose(one_hot(x, 200), [0, 2, 1]),
     "stacked": lambda x, d: tf.concat([hot(x), hot(x + 1)], 0),
-    "scaled by class": lambda x, d: hot(x) * tf.range(200.0),
+    "scaled by row": lambda x, d: hot(x) * d[:, :1],
     "complex": lambda x, d: hot(x, dtype=tf.complex64),
     "bincount of any length": lambda x, d: tf.cast(
         tf.math.bincount(tf.abs(x), minlength=99, axis=-1), "float32"
@@ -153,93 +161,71 @@ def assert_fused(ran, left):
     assert (ran["Product"], ran["ProductGradient"], left) == (1, 1, set())
 
 
-@each_alone
 @crossed(name=FUSED, known=[False, True])
-def test_our_encodings_are_fused(name, known, by):
-    assert_fused(*times_matrix(FUSED[name], known=known, by=by))
+def test_our_encodings_are_fused(name, known):
+    assert_fused(*times_matrix(FUSED[name], known=known))
 
 
-@each_alone
 @cases(
     {
         name: FUSED[name]
         for name in ("columns", "ragged", "flattened", "joined to numeric", "rank 3")
     }
 )
-def test_an_empty_batch(encode, by):
+def test_an_empty_batch(encode):
     matrix = whole_numbers(encode(tf.constant(IDS), NUMERIC).shape[-1], 5)
-    assert_fused(*compare(lambda x, d, w: encode(x, d) @ w, IDS[:0], NUMERIC[:0], matrix, by=by))
+    assert_fused(*compare(lambda x, d, w: encode(x, d) @ w, IDS[:0], NUMERIC[:0], matrix))
 
 
-@pytest.mark.parametrize("name", FUSED_BY_ONE)
-def test_what_only_one_of_them_can_see(name):
-    assert_fused(*times_matrix(FUSED_BY_ONE[name], by=name.partition(",")[0]))
-
-
-@each_alone
 @cases(FUSED_IF_ASKED)
-def test_stock_encodings_are_fused_only_if_asked(encode, by):
-    assert_fused(*times_matrix(encode, stock=True, by=by))
-    assert "Product" not in times_matrix(encode, by=by)[0]
+def test_stock_encodings_are_fused_only_if_asked(encode):
+    assert_fused(*times_matrix(encode, stock=True))
+    assert "Product" not in times_matrix(encode)[0]
 
 
-@each_alone
 @cases(LEFT_ALONE)
-def test_what_is_not_provably_equal_or_would_not_gain_is_left_alone(encode, by):
-    ran, left = times_matrix(encode, stock=True, by=by)
-    assert left and not ran.keys() & {"Product", "ProductGradient", "EncodedShape"}
+def test_what_is_not_provably_equal_or_would_not_gain_is_left_alone(encode):
+    ran, left = times_matrix(encode, stock=True)
+    assert left and not ran.keys() & {"Product", "ProductGradient"}
 
 
-@each_alone
 @pytest.mark.parametrize("dtype", ID_TYPES, ids=lambda dtype: dtype.name)
-def test_every_type_of_id(dtype, by):
+def test_every_type_of_id(dtype):
     def encode(x, d):
         ids = tf.cast(x, dtype) if dtype.is_integer else tf.cast(tf.cast(x, tf.float32) / 2, dtype)
         return join(hot(ids), multi_hot(ids, 200, counts=True))
 
-    assert_fused(*times_matrix(encode, by=by))
+    assert_fused(*times_matrix(encode))
 
 
-@each_alone
 @pytest.mark.parametrize("dtype", FLOATS, ids=lambda dtype: dtype.name)
-def test_every_float_type(dtype, by):
-    assert_fused(*times_matrix(lambda x, d: join(hot(x, dtype=dtype), tf.cast(d, dtype)), by=by))
+def test_every_float_type(dtype):
+    assert_fused(*times_matrix(lambda x, d: join(hot(x, dtype=dtype), tf.cast(d, dtype))))
 
 
-@pytest.mark.parametrize("known", [False, True])
-@pytest.mark.parametrize(
-    ("ids", "matrix"),
-    [((6, 2), (6,)), ((6, 2), (1,)), ((1, 2), (4,)), ((3, 1, 4), (2,)), ((2, 3, 2), (2, 1))],
-)
-def test_batches_broadcast(ids, matrix, known):
-    ids, matrix = np.resize(IDS, ids), whole_numbers(*matrix, 200, 5)
-    assert_fused(*compare(lambda x, w: one_hot(x, 200) @ w, ids, matrix, known=known))
+def test_a_matrix_for_each_batch_is_left_alone():
+    ran, _ = compare(lambda x, w: one_hot(x, 200) @ w, IDS, whole_numbers(6, 200, 5))
+    assert ran == {"OneHot": 1}
 
 
-def test_tensordot_and_the_first_batch_matmul():
-    def first(x, w):
-        return tf.raw_ops.BatchMatMul(x=one_hot(x, 200), y=w)
-
-    assert_fused(*compare(first, IDS, whole_numbers(6, 200, 5)))
+def test_tensordot():
     assert_fused(
         *compare(lambda x, w: tf.tensordot(one_hot(x, 200), w, 1), IDS, whole_numbers(200, 5))
     )
 
 
-@each_alone
-def test_tensordot_after_a_lookup_which_hides_the_rank(by):
+def test_tensordot_after_a_lookup_which_hides_the_rank():
     keys = tf.range(200, dtype=tf.int64)
     table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(keys, keys[::-1]), -1)
 
     def product(x, w):
         return tf.tensordot(one_hot(table.lookup(x), 200), w, 1)
 
-    assert_fused(*compare(product, np.int64(IDS), whole_numbers(200, 5), by=by))
+    assert_fused(*compare(product, np.int64(IDS), whole_numbers(200, 5)))
 
 
-@each_alone
 @pytest.mark.parametrize("dtype", [tf.float32, tf.bfloat16])
-def test_only_the_numeric_columns_get_a_gradient(dtype, by):
+def test_only_the_numeric_columns_get_a_gradient(dtype):
     """The whole concat's would take a terabyte."""
 
     @tf.function
@@ -250,44 +236,39 @@ def test_only_the_numeric_columns_get_a_gradient(dtype, by):
         return tape.gradient(result, d)
 
     matrix = whole_numbers(2**20 + 1, 1, dtype=dtype) + 7
-    with fusion(by=by):
+    with fusion():
         result = gradient(tf.zeros([2**19], tf.int32), tf.ones([2**19, 1]), matrix)
     assert_same(result, np.full([2**19, 1], float(matrix[-1, 0]), np.float32))
 
 
-@each_alone
-def test_a_transposed_matrix_is_left_alone(by):
+def test_a_transposed_matrix_is_left_alone():
     ran, _ = compare(
-        lambda x, w: tf.matmul(hot(x), w, transpose_b=True), IDS, whole_numbers(5, 200), by=by
+        lambda x, w: tf.matmul(hot(x), w, transpose_b=True), IDS, whole_numbers(5, 200)
     )
     assert ran == {"OneHot": 1}
 
 
-@each_alone
-def test_a_second_reader_still_gets_the_encoding(by):
-    ran, _ = compare(lambda x, w: (e := hot(x)) @ w + e[:, :5], IDS, whole_numbers(200, 5), by=by)
+def test_a_second_reader_still_gets_the_encoding():
+    ran, _ = compare(lambda x, w: (e := hot(x)) @ w + e[:, :5], IDS, whole_numbers(200, 5))
     assert ran == {"OneHot": 1, "Product": 1, "ProductGradient": 1}
 
 
-@each_alone
-def test_one_fused_product_feeds_another(by):
+def test_one_fused_product_feeds_another():
     def stack(x, v, w):
         return join(hot(x), hot(x + 1) @ v) @ w
 
-    ran, left = compare(stack, IDS, whole_numbers(200, 2), whole_numbers(202, 5), by=by)
+    ran, left = compare(stack, IDS, whole_numbers(200, 2), whole_numbers(202, 5))
     assert (ran["Product"], ran["ProductGradient"], left) == (2, 2, set())
 
 
-@each_alone
-def test_trained_weights_of_a_bag_get_their_gradient(by):
+def test_trained_weights_of_a_bag_get_their_gradient():
     def product(x, weights, w):
         return multi_hot(x, 200, counts=True, weights=weights) @ w
 
-    assert_fused(*compare(product, IDS, whole_numbers(6, 2), whole_numbers(200, 5), by=by))
+    assert_fused(*compare(product, IDS, whole_numbers(6, 2), whole_numbers(200, 5)))
 
 
-@each_alone
-def test_inside_a_loop_and_a_branch(by):
+def test_inside_a_loop_and_a_branch():
     def loop(x, d, w):
         def step(i, total):
             def gradients():
@@ -300,7 +281,7 @@ def test_inside_a_loop_and_a_branch(by):
 
         return tf.stop_gradient(tf.while_loop(lambda i, _: i < 3, step, (0, 0.0))[1])
 
-    ran, left = compare(loop, IDS, NUMERIC, whole_numbers(203, 5), by=by)
+    ran, left = compare(loop, IDS, NUMERIC, whole_numbers(203, 5))
     assert (ran["ProductGradient"], left) == (2, set())
 
 
@@ -326,61 +307,35 @@ def test_half_types_are_summed_in_float32(dtype, jit):
     assert ran == ({} if jit else {"ProductGradient": 1})
 
 
-def of_any_shape(function, *args):
-    specs = [tf.TensorSpec(None, tf.constant(x).dtype) for x in args]
-    return tf.function(function, specs, autograph=False)(*args)
-
-
-@pytest.mark.parametrize("axis", [1, 2, 3])
-def test_an_axis_that_turns_out_not_to_be_the_last(axis):
-    def product(x, w):
-        parts = [one_hot(x, 50, 3.0, axis=axis), one_hot(x + 1, 50, axis=axis)]
-        return tf.reshape(tf.concat(parts, axis), [-1, 400]) @ w
-
-    args = np.resize(IDS, [3, 2, 2]), whole_numbers(400, 5)
-    with counting() as ran:
-        result = of_any_shape(product, *args)
-    assert ran == {"Product": 1}
-    assert_same(result, product(*args))
-
-
-def plain(a, b, **options):
-    return tf.raw_ops.MatMul(a=a, b=b, **options)
-
-
 MISTAKES = {
-    "matrix too short": lambda x, w: plain(hot(x), w[:-1]),
-    "matrix of rank 3": lambda x, w: plain(hot(x), w[None]),
-    "matrix of rank 1": lambda x, w: tf.raw_ops.BatchMatMulV2(x=hot(x), y=w[:, 0]),
-    "encoding of rank 3": lambda x, w: plain(one_hot(x, 200), w),
-    "encoding of rank 1": lambda x, w: tf.raw_ops.BatchMatMulV2(x=one_hot(x[0, 0], 200), y=w),
-    "upstream too long": lambda x, w: plain(hot(x), w, transpose_a=True),
-    "batches": lambda x, w: one_hot(x, 200) @ tf.stack([w, w]),
-    "batches that must be equal": lambda x, w: tf.raw_ops.BatchMatMul(x=one_hot(x, 200), y=w[None]),
-    "reshape": lambda x, w: plain(tf.reshape(hot(x), [5, 200]), w),
-    "reshape with a rest": lambda x, w: plain(tf.reshape(hot(x), [-1, 7]), w[:7]),
-    "concat": lambda x, w: plain(join(one_hot(x[:, 0], 100), one_hot(x[0], 100)), w),
-    "concat of as many rows": lambda x, w: join(one_hot(x, 100), one_hot(tf.transpose(x), 100)) @ w,
-    "squeeze": lambda x, w: plain(tf.squeeze(one_hot(x, 200), 1), w),
-    "columns": lambda x, w: plain(one_hot_columns(x, [50, 50, 100]), w),
-    "strict": lambda x, w: plain(hot(x, strict=True), w),
-    "negative id in a bincount": lambda x, w: plain(
-        tf.math.bincount(tf.reshape(x, [-1, 2]), None, 200, 200, tf.float32, axis=-1), w
+    "upstream too long": lambda x, d, w: tf.matmul(hot(x), d, transpose_a=True),
+    "reshape": lambda x, d, w: tf.reshape(hot(x), [5, 1, 200]) @ w,
+    "reshape with a rest": lambda x, d, w: tf.reshape(hot(x), [-1, 700]) @ tf.ones([700, 1]),
+    "concat": lambda x, d, w: join(one_hot(x[:, 0], 197), d) @ w,
+    "squeeze": lambda x, d, w: tf.squeeze(one_hot(x, 200), 1) @ w,
+    "columns": lambda x, d, w: one_hot_columns(x, [50, 50, 100]) @ w,
+    "strict": lambda x, d, w: hot(x, strict=True) @ w,
+    "weights": lambda x, d, w: multi_hot(x, 3000, counts=True, weights=d) @ tf.ones([3000, 1]),
+    "negative id in a bincount": lambda x, d, w: (
+        tf.raw_ops.DenseBincount(input=tf.reshape(x, [-1, 2]), size=200, weights=[0.0][:0]) @ w
     ),
-    "bincount's weights": lambda x, w: plain(
-        tf.raw_ops.DenseBincount(input=tf.abs(x), size=800, weights=w), tf.tile(w, [4, 1])
-    ),
+    "negative id in a ragged bincount": lambda x, d, w: ragged_bincount(x) @ tf.ones([900, 9]),
 }
 
 
 @pytest.mark.parametrize("name", MISTAKES)
-def test_mistakes_raise_as_before(name):
-    for fused in (False, True):
-        raises = pytest.raises(tf.errors.InvalidArgumentError)
-        with fusion(fused, stock=fused), counting() as ran, raises:
-            of_any_shape(MISTAKES[name], IDS, whole_numbers(200, 5))
-        found_earlier = name in ("columns", "strict")
-        assert any("Product" in op for op in ran) == (fused and not found_earlier)
+def test_mistakes_that_show_at_run_time_still_raise(name):
+    specs = [
+        tf.TensorSpec([None, None], tf.int32),
+        tf.TensorSpec([None, 3]),
+        tf.TensorSpec([200, 5]),
+    ]
+    with fusion(stock=True):
+        traced = tf.function(MISTAKES[name], specs, autograph=False).get_concrete_function()
+    assert any("_fused" in op.name for op in traced.graph.get_operations())
+    for call in (traced, without_markers(traced)):
+        with pytest.raises(tf.errors.InvalidArgumentError):
+            call(tf.constant(IDS), NUMERIC[:4], whole_numbers(200, 5))
 
 
 def test_accelerate_alone_never_fuses_stock(accelerated):
@@ -402,8 +357,7 @@ def test_a_session_may_feed_the_encoding():
     assert_same(result, np.float32([[200]]))
 
 
-@each_alone
-def test_the_product_waits_for_whatever_the_encoding_did(by):
+def test_the_product_waits_for_whatever_the_encoding_did():
     def checked(x, w):
         encoding = hot(x)
         slow = tf.reduce_sum(tf.linalg.expm(tf.fill([200, 200], tf.cast(x[0, 0], "float32") / 200)))
@@ -413,7 +367,7 @@ def test_the_product_waits_for_whatever_the_encoding_did(by):
 
     args = [tf.constant(IDS), whole_numbers(200, 5)]
     with (
-        fusion(by=by),
+        fusion(),
         counting() as ran,
         pytest.raises(tf.errors.InvalidArgumentError, match="early"),
     ):

@@ -1,4 +1,4 @@
-"""What only the rewriter does: the traced graph itself is fused, wherever it then runs."""
+"""The traced graph itself is fused, wherever it then runs."""
 
 import functools
 
@@ -20,7 +20,7 @@ from tests.runtimes import every_runtime
 from tests.support import counting, crossed, run_python
 from tests.table import as_ragged
 from tf_onehot import explain, multi_hot, one_hot, one_hot_columns
-from tf_onehot._runtime.thresholds import Load
+from tf_onehot._product.cost import RowCost
 from tf_onehot._stock import scatter
 
 DEPTH = 5000
@@ -68,7 +68,7 @@ def test_gradients_wherever_the_tape_is(function, tape, jit):
         pytest.skip("TensorFlow cannot differentiate a compiled loop from outside")
     expected = with_gradients(function)(*ARGS)
     spoiled = tf.tensor_scatter_nd_update(MATRIX, [[4000]], [[np.nan] * 3])
-    with fusion(by="rewriter"), counting() as ran:
+    with fusion(), counting() as ran:
         if tape == "inside":
             call = compiled(with_gradients(function), jit)
         else:
@@ -323,26 +323,45 @@ def test_what_waited_for_the_product_waits_for_the_fused_one():
         with tf.control_dependencies([model(x, d, w)]):
             return tf.identity(d)
 
-    with fusion(by="rewriter"), counting() as ran:
+    with fusion(), counting() as ran:
         trace(waiting, ARGS)(*ARGS)
     assert ran.keys() <= {"Product"}
     (result,) = trace(waiting, ARGS).graph.outputs
     assert ["_fused" in op.name for op in result.op.inputs[0].op.control_inputs] == [True]
 
 
-def test_a_narrow_encoding_is_left_to_the_pass_and_a_narrower_one_alone():
-    load = Load(ids=2)
-    for width, is_rewritten, op in (
-        (load.least_width(), True, "Product"),
-        (load.least_width() - 1, False, "Product"),
-        (load.least_width_for_kernels(), False, "Product"),
-        (load.least_width_for_kernels() - 1, False, "OneHotColumns"),
+def test_a_narrow_encoding_is_written_by_stock_ops_and_a_narrower_one_is_left_alone():
+    cost = RowCost(ids=2)
+    for width, gathers, op in (
+        (cost.least_width_to_gather(3), True, "Product"),
+        (cost.least_width_to_gather(3) - 1, False, "Product"),
+        (cost.least_width(3), False, "Product"),
+        (cost.least_width(3) - 1, False, "OneHotColumns"),
     ):
         args = IDS, MATRIX[:width]
         concrete = trace(lambda x, w, n=width: one_hot_columns(x, [1, n - 1]) @ w, args)
         with tf.device("CPU"), counting() as ran:
             concrete(*args)
-        assert ("MatMul" not in dict(stock_tensors(concrete)), list(ran)) == (is_rewritten, [op])
+        assert ("MatMul" not in dict(stock_tensors(concrete)), list(ran)) == (gathers, [op])
+
+
+@pytest.mark.parametrize(("units", "is_fused"), [(1, False), (64, True)])
+def test_a_narrow_bag_is_fused_only_into_many_units(units, is_fused):
+    (record,) = explain(lambda x: multi_hot(x, 50) @ tf.ones([50, units]), IDS)
+    assert record.fused == is_fused
+
+
+@pytest.mark.parametrize("runtime", ["stock", "xla"])
+def test_every_kind_of_narrow_part_is_written_rightly(runtime):
+    def narrow(x, d, w):
+        bags = [multi_hot(x, 40), multi_hot(x, 40, counts=True, weights=d, ignore_index=3)]
+        return tf.concat([one_hot(x[:, 0], 40), d, one_hot_columns(x, [9, 40]), *bags], 1) @ w
+
+    both, args = with_gradients(narrow), (IDS, NUMERIC, whole_numbers(171, 64))
+    concrete = trace(both, args)
+    assert explain(narrow, *args)[0].fused and "UnsortedSegmentSum" in dict(stock_tensors(concrete))
+    call = without_markers(concrete) if runtime == "stock" else compiled(both, True)
+    assert_close(call(*args), both(*args))
 
 
 def test_stock_forms_are_deterministic_when_that_is_asked_for(monkeypatch):
@@ -355,24 +374,6 @@ def test_stock_forms_are_deterministic_when_that_is_asked_for(monkeypatch):
     for concrete in (trace(with_gradients(model), ARGS), shapes):
         ops = dict(stock_tensors(concrete))
         assert "UnsortedSegmentSum" in ops and not any("ScatterAdd" in op for op in ops)
-
-
-def test_without_the_hook_everything_runs_and_the_pass_fuses():
-    run_python("""
-        import tensorflow as tf
-        from tensorflow.python.eager.polymorphic_function import transform
-        del transform.FUNC_GRAPH_TRANSFORMS
-        transform.apply_func_graph_transforms = lambda graph: None
-        import tf_onehot
-        from tests.support import counting
-        product = lambda x: tf_onehot.one_hot(x, 999) @ tf.ones([999, 1])
-        for jit in (False, True):
-            with tf.device("CPU"), counting() as ran:
-                result = tf.function(product, jit_compile=jit)(tf.constant([1, -1]))
-            assert result.numpy().tolist() == [[1], [0]] and ran == ({} if jit else {"Product": 1})
-        (record,) = tf_onehot.explain(product, [1])
-        assert record.fused and "does not let us rewrite" in record.reason
-    """)
 
 
 def test_without_the_library_graphs_are_still_fused():

@@ -21,14 +21,6 @@ struct Sample {
   std::deque<std::vector<int64_t>> integers;
   std::deque<Cells> floats;
 
-  void Transpose() {
-    const Cells old = cells;
-    for (size_t i = 0; i < old.size(); ++i) {
-      cells[i % encoding.width * encoding.rows + i / encoding.width] = old[i];
-    }
-    encoding.Transpose(encoding.rows);
-  }
-
   // Joins on a part of `blocks` blocks. Skewed ids are nearly all the same.
   void Add(Part::Kind kind, int blocks, uint32_t depth, bool skewed) {
     const int64_t rows = encoding.rows, width = blocks * depth;
@@ -37,7 +29,6 @@ struct Sample {
     auto &ids = integers.emplace_back(), &splits = integers.emplace_back(1);
     Cells &weights = floats.emplace_back(), own(rows * width);
     Part part = {kind, {}, 0, {}};
-    part.on = 2;
     part.counts = random() % 2;
     const bool weighted = kind == Part::kBags && part.counts && random() % 2;
     for (int64_t block = 0; block < rows * blocks; ++block) {
@@ -47,7 +38,7 @@ struct Sample {
         weights.push_back(weighted ? Pick({-2, 1, 3}) : 1);
         if (id >= depth || id == 1) continue;
         double& cell = own[block * depth + id];
-        cell = kind == Part::kIds ? 2 : part.counts ? cell + weights.back() : 1;
+        cell = part.counts ? cell + weights.back() : 1;
       }
       splits.push_back(ids.size());
     }
@@ -60,7 +51,9 @@ struct Sample {
     if (ragged) part.splits = splits.data();
     if (weighted) part.weights = weights.data();
     part.weight_type = Type::kDouble;
-    for (int i = 0; i < blocks; ++i) part.blocks.push_back({i * depth, depth});
+    for (int i = 0; i < blocks; ++i) {
+      part.blocks.push_back({uint32_t(encoding.width) + i * depth, depth});
+    }
 
     Cells joined;
     for (int64_t r = 0; r < rows; ++r) {
@@ -69,10 +62,8 @@ struct Sample {
       joined.insert(joined.end(), &own[r * width], &own[r * width] + width);
     }
     cells = joined;
-    encoding.Append({rows, width, {}});
-    if (part.num_values == 0) return;
-    encoding.width -= width;
-    encoding.Append({rows, width, {part}});
+    encoding.width += width;
+    if (part.num_values > 0) encoding.parts.push_back(part);
   }
 };
 
@@ -116,21 +107,14 @@ std::vector<char> RunByRows(cpu::ProductJob job, int count,
 void Check(const Sample& sample, int64_t units, bool gradient,
            const std::string& name) {
   const int64_t width = sample.encoding.width, rows = sample.encoding.rows;
-  const int64_t batches = rows % 2 ? 1 : Pick({1, 2}), each = rows / batches;
-  const int64_t matrices = Pick<int64_t>({1, batches});
-  const auto batch = [=](int64_t b) {
-    return cpu::Batch{b * each, b % matrices * width, (batches - 1 - b) * each};
-  };
-  const int64_t in_rows = gradient ? rows : matrices * width;
-  const int64_t out_rows = gradient ? matrices * width : rows;
+  const int64_t in_rows = gradient ? rows : width;
+  const int64_t out_rows = gradient ? width : rows;
   // Sums of these are exact in float32, so they are rounded only once.
   Cells in(in_rows * units), expected(out_rows * units);
   for (double& x : in) x = static_cast<int>(random() % 17) - 8;
   for (int64_t cell = 0; cell < rows * width; ++cell) {
     if (sample.cells[cell] == 0) continue;
-    const cpu::Batch at = batch(cell / width / each);
-    int64_t from = at.matrix + cell % width,
-            to = at.product + cell / width % each;
+    int64_t from = cell % width, to = cell / width;
     if (gradient) std::swap(from, to);
     for (int64_t u = 0; u < units; ++u) {
       expected[to * units + u] += sample.cells[cell] * in[from * units + u];
@@ -138,9 +122,7 @@ void Check(const Sample& sample, int64_t units, bool gradient,
   }
   const Type type =
       Pick({Type::kHalf, Type::kBfloat16, Type::kFloat, Type::kDouble});
-  cpu::ProductJob job = {sample.encoding,  batches, each, batch,
-                         matrices * width, units,   type, nullptr,
-                         nullptr};
+  cpu::ProductJob job = {sample.encoding, width, units, type, nullptr, nullptr};
   const std::vector<char> exact = Pack(in, type), wanted = Pack(expected, type);
   for (const cpu::Target target : Targets()) {
     REQUIRE(Run(job, gradient, 3, exact, out_rows, target) == wanted, name);
@@ -162,14 +144,9 @@ void CheckRandomCase(int number) {
     const auto kind =
         Pick({Part::kIds, Part::kIds, Part::kBags, Part::kNumeric});
     const bool small = rows > 60 || kind == Part::kNumeric;
-    sample.Add(kind, Pick({1, 3}), Pick({2, 5, small ? 30 : 900}),
-               random() % 2);
+    sample.Add(kind, kind == Part::kIds ? Pick({1, 3}) : 1,
+               Pick({2, 5, small ? 30 : 900}), random() % 2);
   }
-  // Keeps the rows, joins them, or cuts through them.
-  const int64_t width = sample.encoding.width, way = random() % 4;
-  if (way == 0 && rows > 1) sample.encoding.Reshape(rows / 3, width * 3);
-  if (way == 1) sample.encoding.Reshape(width, rows);
-  if (way == 2) sample.Transpose();
   const int64_t units = Pick({1, 2, 3, 7, 16, 31, 64, 255, 256});
   for (const bool gradient : {false, true}) {
     Check(sample, units, gradient, "case " + std::to_string(number));
@@ -211,9 +188,7 @@ void CheckSkewedIds(uint32_t depth, int steps_on_every_thread) {
   const Part part = {
       Part::kIds, {ids.data(), Type::kInt32, -1}, rows, {{0, depth}}};
   const cpu::Encoding encoding = {rows, depth, {part}};
-  const auto batch = [](int64_t) { return cpu::Batch{}; };
-  cpu::ProductJob job = {encoding, 1,           rows,    batch,  depth,
-                         units,    Type::kHalf, nullptr, nullptr};
+  cpu::ProductJob job = {encoding, depth, units, Type::kHalf, nullptr, nullptr};
   for (const Type type : {Type::kHalf, Type::kDouble, Type::kFloat}) {
     job.type = type;
     REQUIRE(Run(job, true, 3, Pack(in, type), depth) == Pack(expected, type),
@@ -249,9 +224,8 @@ void CheckListedRows(uint32_t depth, int64_t rows) {
   const Part part = {
       Part::kIds, {ids.data(), Type::kInt32, -1}, rows, {{0, depth}}};
   const cpu::Encoding encoding = {rows, depth, {part}};
-  const auto batch = [](int64_t) { return cpu::Batch{}; };
-  const cpu::ProductJob job = {
-      encoding, 1, rows, batch, depth, units, Type::kFloat, nullptr, nullptr};
+  const cpu::ProductJob job = {encoding,     depth,   units,
+                               Type::kFloat, nullptr, nullptr};
   REQUIRE(RunByRows(job, 3, Pack(in, job.type)) == Pack(expected, job.type),
           "listed rows");
   for (double& x : in) x = std::sin(random() % 1000);

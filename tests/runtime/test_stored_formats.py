@@ -1,7 +1,7 @@
 """What was saved in each format still opens, gives the same results, and runs our kernels.
 
-The fixtures stand for what users have stored, so they are never made again. Nor are the JSON
-files beside them, which hold each one's inputs, results and kernel runs.
+The fixtures stand for what users have stored, so they are never made again. Nor are their inputs
+and results, which the JSON files beside them hold along with the kernels that each must run.
 """
 
 import json

@@ -40,7 +40,9 @@ def cells_of(
     return classes + constant(np.cumsum([0, *depths])[:-1], tf.int64), valid
 
 
-def _stock(ids: tf.Tensor, depths: Sequence[int], ignore_index: int, T: tf.DType) -> tf.Tensor:
+def stock_columns(
+    ids: tf.Tensor, depths: Sequence[int], ignore_index: int, T: tf.DType
+) -> tf.Tensor:
     require_countable(shape := _static_shape(ids, depths))
     if (len(depths) > _MOST_COLUMNS and sum(depths) <= NO_CLASS) or not any(depths):
         cells, valid = cells_of(ids, depths, ignore_index)
@@ -68,7 +70,7 @@ _COLUMNS = Op(
     Signature(
         "TfOnehot>OneHotColumns", "indices: TI", "depths: list(int), ignore_index: int, T: type"
     ),
-    _stock,
+    stock_columns,
 )
 
 

@@ -57,7 +57,7 @@ def _convert_sums(sums: tf.Tensor, dtype: tf.DType, are_counts: bool) -> tf.Tens
     return tf.cast(tf.cast(sums, dtype.real_dtype), dtype)
 
 
-def _stock(
+def stock_multi_hot(
     ids: tf.Tensor,
     depth: tf.Tensor,
     row_splits: Sequence[tf.Tensor],
@@ -65,6 +65,7 @@ def _stock(
     counts: bool,
     ignore_index: int,
     T: tf.DType,
+    by_segments: bool = False,
 ) -> tf.Tensor:
     require_countable(static := _static_shape(ids, depth, row_splits))
     classes = classes_of(ids, ignore_index)
@@ -88,7 +89,7 @@ def _stock(
     if is_on_gpu and dtype == tf.int64:  # A GPU has no segment sum of int64.
         sums = tf.cast(bags.add_up(tf.cast(values, tf.float64), tf.float64, True), dtype)
     else:
-        sums = bags.add_up(values, dtype, few_cells or is_compiling() or is_on_gpu)
+        sums = bags.add_up(values, dtype, by_segments or few_cells or is_compiling() or is_on_gpu)
     return _convert_sums(sums, T, are_counts=not weights)
 
 
@@ -119,7 +120,7 @@ _MULTI_HOT = Op(
         "indices: TI, depth: int32, row_splits: num_splits * int64, weights: *TW",
         "counts: bool, ignore_index: int, T: type",
     ),
-    _stock,
+    stock_multi_hot,
     differentiable=["weights"],
     gradient=_gradient,
 )

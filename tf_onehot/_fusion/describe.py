@@ -13,11 +13,11 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from .._args.inputs import FLOATS, REALS
+from .._product.cost import RowCost, total
 from .._product.parts import Part
 from .._product.sums import lead_of
 from .._runtime.constants import constant
 from .._runtime.marker import read_marker
-from .._runtime.thresholds import Load
 from .._stock.classes import join
 from . import reshape
 from .dropout import Dropout, read_dropout
@@ -25,6 +25,7 @@ from .facts import has_custom_gradient, integers, moves_nothing, scalar, size_at
 
 # Bounds on the stack, and on concats that join a tensor to itself repeatedly.
 _MOST_NESTING, _MOST_PARTS = 60, 10_000
+STOCK_ENCODERS = ("OneHot", "DenseBincount", "RaggedBincount")
 UNKNOWN_SHAPE = "its rank or width is not known while tracing: use `tf.ensure_shape`"
 
 
@@ -45,7 +46,7 @@ class Description:
     """
 
     width: int
-    load: Load
+    cost: RowCost
     make: Callable[[], Made]
     ops: frozenset[tf.Operation] = frozenset()
     is_binary: bool = False
@@ -122,14 +123,14 @@ def _reshape(op: tf.Operation, before: Description, hint: int | None) -> Verdict
 
     if width == before.width:
         return before.then(change)
-    rows, load = reshape.regrouping(before.width, width)[0], before.load
-    if before.parts == 1 and load.ids and reshape.stays_columns(load.ids, before.width, width):
-        load = Load(ids=rows * load.ids)
-    elif load.marked and not (load.counted or load.numbers):
-        load = Load(marked=rows * sum(load))
+    rows, cost = reshape.regrouping(before.width, width)[0], before.cost
+    if before.parts == 1 and cost.ids and reshape.stays_columns(cost.ids, before.width, width):
+        cost = RowCost(ids=rows * cost.ids)
+    elif cost.marked and not (cost.counted or cost.numbers):
+        cost = RowCost(marked=rows * sum(cost))
     else:
-        load = Load(counted=rows * (sum(load) - load.marked), marked=rows * load.marked)
-    return before.then(change, width=width, load=load, parts=1)
+        cost = RowCost(counted=rows * (sum(cost) - cost.marked), marked=rows * cost.marked)
+    return before.then(change, width=width, cost=cost, parts=1)
 
 
 def _cast(op: tf.Operation, before: Description) -> Verdict:
@@ -151,7 +152,7 @@ def _stop_gradient(part: Part) -> Part:
 
 def _numeric(x: tf.Tensor) -> Description:
     width = x.shape[-1]
-    return Description(width, Load(numbers=width), lambda: Made([Part("numeric", x, (width,))]))
+    return Description(width, RowCost(numbers=width), lambda: Made([Part("numeric", x, (width,))]))
 
 
 def _joined(pieces: Sequence[Description]) -> Made:
@@ -211,7 +212,7 @@ class Describer:
         op = x.op
         if op.type == "IdentityN" and read_marker(op) is None:
             return self.describe(op.inputs[x.value_index], width)
-        if op.type in ("IdentityN", "OneHot", "DenseBincount"):
+        if op.type in ("IdentityN", *STOCK_ENCODERS):
             return self._encoder(op) if x.value_index == 0 else None
         if op.type == "ConcatV2":
             return self._concat(op)
@@ -246,7 +247,7 @@ class Describer:
             return f"it has over {_MOST_PARTS} parts: use `one_hot_columns`"
         return Description(
             sum(each.width for each in pieces),
-            Load(*map(sum, zip(*(each.load for each in pieces), strict=True))),
+            total([each.cost for each in pieces]),
             lambda: _joined(pieces),
             frozenset().union(*(each.ops for each in pieces)),
             all(each.is_binary for each in pieces),
@@ -273,10 +274,23 @@ class Describer:
 
 
 def _times(op: tf.Operation, before: Description) -> Verdict:
-    factor = scalar(op.inputs[1])
-    if op.outputs[0].dtype not in FLOATS or factor is None or not math.isfinite(factor):
-        return "it is multiplied by more than one constant: scale the matrix's rows instead"
-    return before.each(lambda x: dataclasses.replace(x, scale=x.scale * factor), is_binary=False)
+    factors, result = op.inputs[1], op.outputs[0]
+    if result.dtype not in FLOATS:
+        return f"it is multiplied as {result.dtype.name}: cast it to floats first"
+    if (factor := scalar(factors)) is not None and math.isfinite(factor):
+        return before.each(
+            lambda part: dataclasses.replace(part, scale=part.scale * factor), is_binary=False
+        )
+    if factors.shape != [before.width]:
+        return (
+            "it is multiplied by neither a constant nor a vector: scale the matrix's rows instead"
+        )
+    cost = before.cost
+    return before.then(
+        lambda made: Made(reshape.times_features(made.parts, factors), made.faults),
+        cost=RowCost(counted=cost.ids + cost.counted + cost.marked, numbers=cost.numbers),
+        is_binary=False,
+    )
 
 
 _SEEN_THROUGH: dict[str, Callable[[tf.Operation, Description], Verdict]] = {

@@ -1,23 +1,25 @@
 """Describes the ops with which an encoding begins: our markers, and stock's own encoders."""
 
+import dataclasses
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import tensorflow as tf
 
 from .._args.checks import require
 from .._args.inputs import FLOATS, REALS
+from .._product.cost import RowCost, cost_of
 from .._product.parts import Part
 from .._product.sums import lead_of
+from .._runtime import switches
 from .._runtime.constants import constant
-from .._runtime.marker import faults_of, read_marker
-from .._runtime.thresholds import USUAL_BAG, Load
+from .._runtime.marker import read_marker
+from .._runtime.nans import faults_of
 from .._stock.classes import flatten, join
-from .describe import UNKNOWN_SHAPE, Description, Made, Verdict
+from .describe import STOCK_ENCODERS, UNKNOWN_SHAPE, Describer, Description, Made, Verdict
 from .facts import scalar
 from .reshape import as_columns
 
-STOCK = ("OneHot", "DenseBincount")
 OURS = ("TfOnehot>OneHot", "TfOnehot>OneHotColumns", "TfOnehot>MultiHot")
 _NO_DEPTH = "its depth is known only at run time: make it a constant"
 
@@ -32,7 +34,7 @@ def _depth(x: tf.Tensor) -> int | None:
 
 
 def _begin(
-    op: tf.Operation, width: int, load: Load, part: Callable[[], Part], **facts: bool
+    op: tf.Operation, width: int, cost: RowCost, part: Callable[[], Part], **facts: bool
 ) -> Verdict:
     if not width or width < 0:
         return "it has no classes"
@@ -40,14 +42,14 @@ def _begin(
         return f"it is {op.outputs[0].dtype.name}: use a float type"
 
     def make() -> Made:
-        made, faults = part(), faults_of(op)
+        made, faults = part(), None if op.type in STOCK_ENCODERS else faults_of(op)
         if faults is None:
             return Made([made])
         faults = tf.broadcast_to(faults, join(lead_of(made), constant([1], tf.int32)))
         faults.set_shape(op.outputs[0].shape[:-1].concatenate([1]))
         return Made([made], faults)
 
-    return Description(width, load, make, **facts)  # type: ignore[arg-type]
+    return Description(width, cost, make, **facts)  # type: ignore[arg-type]
 
 
 def _one_hot(op: tf.Operation, inputs: list[tf.Tensor], axis: int, ignored: int) -> Verdict:
@@ -62,13 +64,17 @@ def _one_hot(op: tf.Operation, inputs: list[tf.Tensor], axis: int, ignored: int)
         return "its `off_value` is not a constant zero: leave that out, and let the bias stand in"
     if (value := _constant(on)) == 1:
         return _begin(
-            op, depth, Load(ids=1), lambda: Part("one_hot", ids, (depth,), ignored), is_binary=True
+            op,
+            depth,
+            RowCost(ids=1),
+            lambda: Part("one_hot", ids, (depth,), ignored),
+            is_binary=True,
         )
     if on.dtype not in FLOATS:
         return f"its `on_value` is {on.dtype.name}: use a float type"
     if value is not None and math.isfinite(value):
         return _begin(
-            op, depth, Load(ids=1), lambda: Part("one_hot", ids, (depth,), ignored, scale=value)
+            op, depth, RowCost(ids=1), lambda: Part("one_hot", ids, (depth,), ignored, scale=value)
         )
 
     def bags() -> Part:
@@ -76,7 +82,7 @@ def _one_hot(op: tf.Operation, inputs: list[tf.Tensor], axis: int, ignored: int)
         weights = tf.fill(tf.shape(own), tf.stop_gradient(on))
         return Part("bags", own, (depth,), ignored, True, None, weights)
 
-    return _begin(op, depth, Load(counted=1), bags)
+    return _begin(op, depth, RowCost(counted=1), bags)
 
 
 def _constant(x: tf.Tensor) -> float | None:
@@ -90,11 +96,10 @@ def _bags(op: tf.Operation, part: Part, check: Callable[[Part], Part] = lambda x
     holds_sums = dtype in FLOATS or (part.weights is None and dtype in (tf.int32, tf.int64))
     if part.counts and not holds_sums:
         return f"its sums are {dtype.name}, which may change them: use a float type"
-    size = None if part.splits is not None else part.values.shape[-1]
-    size = USUAL_BAG if size is None else size
-    load = Load(counted=size) if part.counts or size == 1 else Load(marked=size)
+    if part.splits is None and part.weights is None and part.values.shape[-1] == 1:
+        part = dataclasses.replace(part, kind="columns", counts=False)  # It can have no repeats.
     facts = {"is_binary": not part.counts, "is_ragged": part.splits is not None}
-    return _begin(op, part.width, load, lambda: check(part), **facts)
+    return _begin(op, part.width, cost_of(part), lambda: check(part), **facts)
 
 
 def _without_negatives(part: Part) -> Part:
@@ -102,26 +107,29 @@ def _without_negatives(part: Part) -> Part:
     wide = tf.cast(part.values, tf.int64)
     is_fine = ~tf.reduce_any(flatten(wide) < constant(0, tf.int64))
     ids = require(is_fine, lambda: ["`arr` of a bincount must be non-negative"], wide)
-    return Part("bags", ids, part.depths, -1, part.counts, None, part.weights)
+    return dataclasses.replace(part, values=ids)
 
 
 def _bincount(op: tf.Operation) -> Verdict:
-    ids, size, weights = op.inputs
+    *_, ids, size, weights = op.inputs
+    splits = op.inputs[0] if op.type == "RaggedBincount" else None
     counts = not op.get_attr("binary_output")
     if (depth := _depth(size)) is None:
         return "its length follows the ids: give it equal `minlength` and `maxlength`"
     is_weighted = weights.shape.num_elements() != 0
     # Stock takes weights that turn out to be empty for none.
-    if ids.shape.rank not in (1, 2) or (
+    if ids.shape.rank not in ((1, 2) if splits is None else (1,)) or (
         is_weighted and not (counts and weights.shape.rank == ids.shape.rank)
     ):
         return UNKNOWN_SHAPE
-    part = Part("bags", ids, (depth,), -1, counts, None, weights if is_weighted else None)
+    part = Part("bags", ids, (depth,), -1, counts, splits, weights if is_weighted else None)
     return _bags(op, part, _without_negatives)
 
 
 def is_encoder(op: tf.Operation) -> bool:
-    return op.type in STOCK or ((call := read_marker(op)) is not None and call.name in OURS)
+    return op.type in STOCK_ENCODERS or (
+        (call := read_marker(op)) is not None and call.name in OURS
+    )
 
 
 def describe_ours(op: tf.Operation) -> Verdict:
@@ -132,7 +140,7 @@ def describe_ours(op: tf.Operation) -> Verdict:
         return _one_hot(op, call.inputs, call.attrs["axis"], ignored)
     if call.name == "TfOnehot>OneHotColumns":
         part = Part("columns", ids, tuple(call.attrs["depths"]), ignored)
-        return _begin(op, part.width, Load(ids=len(part.depths)), lambda: part, is_binary=True)
+        return _begin(op, part.width, RowCost(ids=len(part.depths)), lambda: part, is_binary=True)
     if (depth := _depth(call.inputs[1])) is None:
         return _NO_DEPTH
     splits, weights = (given[0] if given else None for given in call.inputs[2:])
@@ -142,4 +150,9 @@ def describe_ours(op: tf.Operation) -> Verdict:
 def describe_any(op: tf.Operation) -> Verdict:
     if op.type == "OneHot":
         return _one_hot(op, list(op.inputs), op.get_attr("axis"), -1)
-    return _bincount(op) if op.type == "DenseBincount" else describe_ours(op)
+    return _bincount(op) if op.type in STOCK_ENCODERS else describe_ours(op)
+
+
+def make_describer(unfusable: Collection[tf.Operation] = ()) -> Describer:
+    """One that knows the encoders that are now to be fused."""
+    return Describer(describe_any if switches.current.fuse_stock else describe_ours, unfusable)

@@ -1,25 +1,28 @@
 """`explain`: what the rewriter did with each encoder, or what its describer finds in the way."""
 
 import dataclasses
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from .._runtime import library, switches
+from .._runtime import switches
 from .._runtime.marker import is_fused, read_marker
-from .._runtime.tf_private import is_stateful, skip_autograph
-from . import hook
-from .describe import Describer, Description
-from .encoders import STOCK, describe_any, is_encoder
-from .facts import inputs_of, reach
-from .inline import Inlined
+from .._runtime.tf_private import called_function, skip_autograph
+from .describe import STOCK_ENCODERS, Describer, Description
+from .encoders import describe_any, is_encoder
+from .facts import inputs_of, live_ops
+from .inline import CALLS
 from .products import MATMULS, find_products, obstacle, transposes
-from .rewrite import gains
 
-_ONLY_THE_PASS = "only on a CPU without XLA, in a process with this package and its library"
+_BODIES = ("f", "then_branch", "else_branch", "body", "branches")
+_LEAVES = (
+    "it leaves its branch, its loop, or a function that is compiled or has a custom gradient: "
+    "put the `Dense` in there with it"
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,28 +50,43 @@ class Report(list[Record]):
         return "\n".join(f"{a:{names}}  {b:>{widths}}  {c:5}  {d}".rstrip() for a, b, c, d in rows)
 
 
-class _Judge:
-    def __init__(self, copy: Inlined) -> None:
-        self._copy, self._describer = copy, Describer(describe_any)
-        self._outputs = {x.ref() for x in copy.outputs}
-        self._live = reach(
-            [*(x.op for x in copy.outputs), *filter(is_stateful, copy.graph.get_operations())]
-        )
-        for op in copy.graph.get_operations():
-            if op.type in MATMULS and not any(transposes(op)) and op.inputs[1].shape.rank == 2:
-                self._describer.describe(op.inputs[0], op.inputs[1].shape[0])
+def _is_a_tokenizers(op: tf.Operation) -> bool:
+    """`tf.strings.split` counts the tokens of each row with a bincount, and sums those up."""
+    return op.type == "DenseBincount" and any(x.type == "Cumsum" for x in op.outputs[0].consumers())
 
-    def records(self) -> Iterator[Record]:
-        scopes = self._copy.scopes
-        live_scopes = set(map(scopes.get, self._live))
-        for op in (op for op, scope in scopes.items() if scope in live_scopes):
-            call = read_marker(op)
-            if call and call.name == "TfOnehot>Product" and op in self._live and not is_fused(op):
-                yield Record(op.name, call.inputs[0].shape[0], True)  # As of `OneHotDense`.
-            elif is_encoder(op) and (op in self._live or is_fused(op)):
+
+class _Judge:
+    """Reads one graph. `layers` has the class of each Keras layer, by its name."""
+
+    def __init__(self, graph: tf.Graph, layers: Mapping[str, str]) -> None:
+        self._graph, self._layers = graph, layers
+        self._describer, self._live = Describer(describe_any), live_ops(graph)
+        # This also tells the describer the widths that only a product shows.
+        self._products = list(find_products(graph.get_operations(), self._describer))
+
+    def records(self, scope: str = "") -> Iterator[Record]:
+        for op in self._graph.get_operations():
+            call, is_live, name = read_marker(op), op in self._live, scope + op.name
+            if call and call.name == "TfOnehot>Product" and is_live and not is_fused(op):
+                yield Record(name, call.inputs[0].shape[0], True)  # As of `OneHotDense`.
+            elif is_encoder(op) and (is_live or is_fused(op)) and not _is_a_tokenizers(op):
                 own = self._describer.describe(op.outputs[0])
                 width = own.width if own else op.outputs[0].shape[-1:].num_elements()
-                yield Record(op.name, width, *self._verdict(op))
+                reason = self._why_not_fused(op) if is_live else ""
+                yield Record(name, width, not reason, reason)
+            elif is_live and (op.type in CALLS or op.type.endswith(("If", "While", "Case"))):
+                for value in (op.node_def.attr[x] for x in _BODIES if x in op.node_def.attr):
+                    for function in value.list.func or [value.func]:
+                        body = called_function(op, function.name)[0]
+                        yield from _Judge(body, self._layers).records(f"{name}/")
+
+    def _reader(self, op: tf.Operation) -> str:
+        """The innermost layer that made `op`, or else its type. Scopes may end in a number."""
+        for scope in reversed(op.name.split("/")[:-1]):
+            for name in (scope, re.sub(r"_\d+$", "", scope), re.sub(r"(_\d+)+$", "", scope)):
+                if name in self._layers:
+                    return f"a {self._layers[name]} layer"
+        return f"a {op.type}"
 
     def _ends(self, encoder: tf.Operation) -> Iterator[str | tuple[tf.Operation, Description]]:
         """Each live use of its encoding: a product that could be fused, or what is in the way."""
@@ -78,10 +96,11 @@ class _Judge:
                 continue
             seen.add(x.ref())
             if not isinstance(encoding := self._describer.verdict(x), Description):
-                yield encoding or f"a {x.op.type} reads it: put the `Dense` right after the encoder"
+                remedy = "put the `Dense` right after the encoder"
+                yield encoding or f"{self._reader(x.op)} reads it: {remedy}"
                 continue
-            if x.ref() in self._outputs:
-                yield "it leaves its function, branch or loop: put the `Dense` in there with it"
+            if any(x is each for each in self._graph.outputs):
+                yield _LEAVES
             for op in x.consumers():
                 places = [i for i, each in enumerate(inputs_of(op)) if each is x]
                 if op not in self._live or not places or op.type in ("Shape", "ShapeN", "Size"):
@@ -90,66 +109,78 @@ class _Judge:
                     yield obstacle(op, encoding) or (op, encoding)
                 elif call := read_marker(op):
                     yield f"{call.name} reads it: give that the ids instead"
+                elif op.type in CALLS or op.type.endswith(("If", "While", "Case")):
+                    yield _LEAVES
+                elif not op.outputs:
+                    yield f"{self._reader(op)} reads it"
                 else:
-                    pending += (
-                        [op.outputs[i] for i in places]
-                        if op.type == "IdentityN"
-                        else op.outputs[:1]
-                    )
-                    if not op.outputs:
-                        yield f"a {op.type} reads it"
+                    pending += [op.outputs[i if op.type == "IdentityN" else 0] for i in places]
 
-    def _verdict(self, encoder: tf.Operation) -> tuple[bool, str]:
-        if encoder not in self._live:
-            return True, ""
+    def _why_not_fused(self, encoder: tf.Operation) -> str:
         ends = list(self._ends(encoder))
         if reason := next((end for end in ends if isinstance(end, str)), None):
-            return False, "its product is fused, but " * is_fused(encoder) + reason
+            return "its product is fused, but " * is_fused(encoder) + reason
         if not switches.current.fuse:
-            return False, "fusion is off: unset TF_ONEHOT_FUSE"
-        if encoder.type in STOCK and not switches.current.fuse_plain:
-            return False, "it is stock: call `tf_onehot.accelerate(fuse=True)` first"
+            return "fusion is off: unset TF_ONEHOT_FUSE"
+        if encoder.type in STOCK_ENCODERS and not switches.current.fuse_stock:
+            return "it is stock: call `tf_onehot.accelerate(fuse=True)` first"
         products = [end for end in ends if not isinstance(end, str)]
-        if not products:
-            return False, "only its shape is read"
-        return min(self._for_the_pass(*each) for each in products)
+        return self._why_left(*products[0]) if products else "only its shape is read"
 
-    def _for_the_pass(self, matmul: tf.Operation, encoding: Description) -> tuple[bool, str]:
-        """For a product that the rewriter left."""
-        least = encoding.load.least_width_for_kernels()
-        if encoding.width < least:
+    def _why_left(self, matmul: tf.Operation, encoding: Description) -> str:
+        """For a product that has no obstacle."""
+        width, least = encoding.width, encoding.cost.least_width(matmul.inputs[1].shape[-1])
+        if width < least:
+            return f"a plain product is as fast at a width of {width:,}, under {least:,}"
+        if width >= 2**31:
+            return "it is 2**31 wide or more: split it"
+        if transposes(matmul)[0] and all(each.matmul is not matmul for each in self._products):
+            return "its product has a result for each batch: reshape both sides to rank 2"
+        if encoding.dropouts:
             return (
-                False,
-                f"a plain product is as fast at a width of {encoding.width:,}, under {least:,}",
+                "its dropout's mask is needed elsewhere, as by a Jacobian: give each reader a "
+                "dropout of its own, outside `recompute_grad` and `remat`"
             )
-        if encoding.width >= 2**31:
-            return False, "it is 2**31 wide or more: split it"
-        if not gains(encoding):
-            cause = f"elsewhere it would gain from a width of {encoding.load.least_width():,}"
-        elif len({self._copy.scopes[op] for op in (matmul, *encoding.ops)}) > 1:
-            cause = "for every runtime, trace it and its product in one function"
-        elif not any(find_products([matmul], self._describer)):
-            cause = "for every runtime, reshape both sides of a transposed product to rank 2"
-        elif not hook.is_installed:
-            cause = "this TensorFlow does not let us rewrite a graph as it is traced"
-        elif encoding.dropouts:
-            cause = (
-                "its dropout's mask is needed elsewhere: give each reader a dropout of its own, "
-                "outside `recompute_grad` and `remat`"
-            )
+        return (
+            "it was traced or saved unfused: call it inside a `tf.function`, or trace or export it "
+            "again"
+        )
+
+
+def _layer_classes(model: Any) -> dict[str, str]:
+    """By name: the layers of any model, and Keras's own under their default names."""
+    classes = {re.sub(r"(?<=[a-z])(?=[A-Z])", "_", x).lower(): x for x in dir(keras.layers)}
+    pending = list(getattr(model, "layers", ()))
+    while pending:
+        if inner := getattr(layer := pending.pop(), "layers", None):
+            pending += inner
         else:
-            cause = (
-                "it was traced before fusion was on: for every runtime, trace or export it again"
-            )
-        # The pass does not see through these.
-        if any(op.type in ("Mul", "SelectV2", "EnsureShape") for op in encoding.ops):
-            return False, cause.removeprefix("elsewhere ")
-        has_pass = library.ops is not None and matmul not in self._copy.compiled
-        return has_pass, f"{_ONLY_THE_PASS}; {cause}"
+            classes[layer.name] = type(layer).__name__
+    return classes
 
 
 def _as_argument(x: Any) -> Any:
     return tf.constant(x) if isinstance(x, np.ndarray) and x.dtype.kind in "biuf" else x
+
+
+def _trace(function: Callable[..., Any], inputs: tuple[Any, ...]) -> tf.Graph:
+    if isinstance(function, tf.types.experimental.ConcreteFunction):
+        return function.graph  # A loaded signature, which runs as it was saved.
+    is_model, specs = isinstance(function, keras.Model), ()
+    arguments = tf.nest.map_structure(_as_argument, inputs)
+    if len(inputs) == 1 and isinstance(inputs[0], tf.data.Dataset):
+        spec, arguments = inputs[0].element_spec, ()
+        specs = spec if type(spec) is tuple else (spec,)
+        specs = specs[:1] if isinstance(function, keras.layers.Layer) else specs  # Not the labels.
+    elif is_model and len(inputs) == 1 and isinstance(batch := arguments[0], list):
+        is_one = not any(map(tf.is_tensor, tf.nest.flatten(batch)))
+        arguments = (tf.constant(batch),) if is_one else arguments
+
+    def call(*batch: Any) -> Any:
+        return function(*arguments, *batch, **({"training": True} if is_model else {}))
+
+    traced = tf.function(call, autograph=not isinstance(function, keras.layers.Layer))
+    return traced.get_concrete_function(*specs).graph
 
 
 @skip_autograph
@@ -164,28 +195,17 @@ def explain(model_or_function: Callable[..., Any], *inputs: Any) -> Report:
 
     Args:
         model_or_function: A Keras model or layer, or a function, such as a loaded one.
-        *inputs: A batch for the model, or the function's arguments.
+        *inputs: A batch for the model, or the function's arguments, or a `tf.data.Dataset` of them.
 
     Returns:
         A list that prints as a table, with a record for each encoder, stock ones included. That
-        has a `name`, a `width`, whether it is `fused`, and a `reason`. The reason is empty if it
-        is fused in every runtime. Otherwise it says where it is, or what is in the way.
+        has a `name`, a `width`, whether it is `fused`, and a `reason`. The reason says what is in
+        the way, and is empty if the encoder is fused.
     """
     if not callable(model_or_function):
         raise TypeError(
             "`model_or_function` must be callable, as a loaded model's `serve` is, "
             f"got {type(model_or_function).__name__}"
         )
-    arguments = tf.nest.map_structure(_as_argument, inputs)
-    is_layer = isinstance(model_or_function, keras.layers.Layer)
-    options = {"training": True} if isinstance(model_or_function, keras.Model) else {}
-    if options and len(arguments) == 1 and isinstance(arguments[0], list):
-        batch = arguments[0]
-        is_one = not any(map(tf.is_tensor, tf.nest.flatten(batch)))
-        arguments = (tf.constant(batch),) if is_one else arguments
-
-    def call() -> Any:
-        return model_or_function(*arguments, **options)
-
-    traced = tf.function(call, autograph=not is_layer).get_concrete_function()
-    return Report(_Judge(Inlined(traced.graph)).records())
+    graph = _trace(model_or_function, inputs)
+    return Report(_Judge(graph, _layer_classes(model_or_function)).records())

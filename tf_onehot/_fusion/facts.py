@@ -124,7 +124,9 @@ def inputs_of(op: tf.Operation) -> list[tf.Tensor]:
 
 
 def reach(
-    ends: Iterable[tf.Operation], moves: Mapping[Any, tf.Tensor] | None = None
+    ends: Iterable[tf.Operation],
+    moves: Mapping[Any, tf.Tensor] | None = None,
+    through_stock_forms: bool = False,
 ) -> set[tf.Operation]:
     """The ops that these need, were the readers of each tensor in `moves`, by `ref`, to move."""
     moves = moves or {}
@@ -133,9 +135,8 @@ def reach(
     while pending:
         if (op := pending.pop()) not in found:
             found.add(op)
-            pending += [
-                (moves.get(x.ref(), x) if x.op in replaced else x).op for x in inputs_of(op)
-            ]
+            inputs = op.inputs if through_stock_forms else inputs_of(op)
+            pending += [(moves.get(x.ref(), x) if x.op in replaced else x).op for x in inputs]
             pending += [replaced.get(each, each) for each in op.control_inputs]
     return found
 

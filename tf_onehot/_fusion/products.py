@@ -87,3 +87,19 @@ def find_products(ops: Iterable[tf.Operation], describer: Describer) -> Iterator
         for total in result.consumers():
             if total.inputs[0] is result and _sums_batches(total, a.shape.rank - 2):
                 yield Product(total.outputs[0], matmul, encoding, True)
+
+
+def products_to_fuse(graph: tf.Graph, describer: Describer) -> list[Product]:
+    """Those that gain. An encoding's products and their gradients are all fused, or none is."""
+    found = list(find_products(graph.get_operations(), describer))
+    units: dict[object, int] = {}
+    for each in found:
+        key = each.encoding.width, each.encoding.cost
+        units[key] = max(units.get(key, 0), each.other.shape[-1] or 0)
+    return [
+        each
+        for each in found
+        if each.encoding.cost.gains(
+            each.encoding.width, units[each.encoding.width, each.encoding.cost] or None
+        )
+    ]

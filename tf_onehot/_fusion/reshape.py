@@ -1,4 +1,4 @@
-"""Does to an encoding's parts what a reshape or a cast does to the encoding."""
+"""Does to an encoding's parts what a reshape, a cast or a factor does to the encoding."""
 
 import dataclasses
 import math
@@ -11,7 +11,7 @@ from .._product.entries import Entries, entries_of, every_id, is_lit, only, tota
 from .._product.parts import Part, starts_of
 from .._product.sums import sum_type
 from .._runtime.constants import constant
-from .._stock.classes import join
+from .._stock.classes import join, take
 
 # A step lists each column's depth.
 _MOST_COLUMNS = 1024
@@ -73,6 +73,21 @@ def weighted(part: Part, dtype: tf.DType) -> Part:
         tf.fill(tf.shape(cells), scale) if weights is None else tf.cast(weights, dtype) * scale
     )
     return Part("bags", cells, (part.width,), -1, True, part.splits, weights)
+
+
+def times_features(parts: Sequence[Part], factors: tf.Tensor) -> list[Part]:
+    """The parts after each feature is multiplied by its own factor, as by `tf_idf`."""
+    scaled, wide = [], tf.cast(factors, sum_type(factors.dtype))
+    for part, start in zip(parts, starts_of(parts), strict=False):
+        if not (part := weighted(part, wide.dtype)).width:
+            scaled.append(part)
+        elif part.kind == "numeric":
+            values = part.values * wide[start : start + part.width]
+            scaled.append(dataclasses.replace(part, values=values))
+        else:
+            own = take(wide, tf.maximum(part.values, 0) + constant(start, tf.int64))
+            scaled.append(dataclasses.replace(part, weights=part.weights * own))
+    return scaled
 
 
 def _as_one_bag(parts: Sequence[Part], dtype: tf.DType) -> Part:

@@ -8,7 +8,6 @@ dead unless something else reads it.
 
 import contextlib
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
 
 import tensorflow as tf
 
@@ -19,20 +18,17 @@ from .._product.rows import row_gradient
 from .._product.sums import sum_type
 from .._runtime import switches
 from .._runtime.constants import constant
-from .._runtime.marker import has_markers, mark_fused, read_marker, set_marker_attr
-from .._runtime.tf_private import move_readers, stop_recording
+from .._runtime.marker import mark_fused, read_marker, set_marker_attr
+from .._runtime.tf_private import move_readers, on_each_trace, stop_recording
 from . import narrow
-from .describe import Describer, Description
+from .describe import Describer
 from .dropout import may_be_drawn_again
-from .encoders import STOCK, describe_any, describe_ours, is_encoder
+from .encoders import is_encoder, make_describer
 from .facts import has_custom_gradient, live_ops, scalar
-from .products import MATMULS, Product, find_products, transposes
+from .inline import inline_calls
+from .products import MATMULS, Product, products_to_fuse, transposes
 from .requests import requests_for
 from .reshape import weighted
-
-
-def gains(encoding: Description) -> bool:
-    return encoding.load.least_width() <= encoding.width < 2**31
 
 
 def _is_cast(op: tf.Operation, source: Sequence[tf.DType], target: Sequence[tf.DType]) -> bool:
@@ -71,8 +67,7 @@ class _Plan:
         self._ops = [op for op in graph.get_operations() if op in live]
         self.moves: dict[object, tf.Tensor] = {}
         # One that is not read may still have a gradient.
-        found = find_products(graph.get_operations(), describer)
-        self.products = [each for each in found if gains(each.encoding)]
+        self.products = products_to_fuse(graph, describer)
         self.fused = frozenset().union(*(each.encoding.ops for each in self.products))
         self.dropouts = {x.mask: x for each in self.products for x in each.encoding.dropouts}
         for each in (each for each in self.products if each.result.op in live):
@@ -192,32 +187,27 @@ def _unfusable(graph: tf.Graph, plan: _Plan) -> set[tf.Operation]:
     return masks & live_ops(graph, plan.moves) if masks and not may_be_drawn_again(graph) else masks
 
 
-def _describer(*arguments: Any) -> Describer:
-    return Describer(describe_any if switches.current.fuse_plain else describe_ours, *arguments)
-
-
-def worth_fusing(graph: tf.Graph) -> Iterator[Product]:
+def worth_fusing(graph: tf.Graph) -> list[Product]:
     """The products that `rewrite` is going to fuse, unless a dropout's own mask is read."""
-    stock_too = switches.current.fuse_plain
-    if not switches.current.fuse or not (stock_too or has_markers(graph)):
-        return
-    ops = graph.get_operations()
-    if has_markers(graph) or any(op.type in STOCK for op in ops):
-        yield from (each for each in find_products(ops, _describer()) if gains(each.encoding))
+    has_encoder = switches.current.fuse and any(map(is_encoder, graph.get_operations()))
+    return products_to_fuse(graph, make_describer()) if has_encoder else []
 
 
 def rewrite(graph: tf.Graph) -> None:
     """Fuses the encodings of a function's body into their products."""
-    if not any(worth_fusing(graph)):
+    if switches.current.fuse:
+        with graph.as_default(), stop_recording():
+            inline_calls(graph)
+    if not worth_fusing(graph):
         return
 
     ops = graph.get_operations()
     live, unfusable = live_ops(graph), set()
     with graph.as_default(), stop_recording():
-        plan = _Plan(graph, live, _describer())
+        plan = _Plan(graph, live, make_describer())
         while more := _unfusable(graph, plan):
             unfusable |= more
-            plan = _Plan(graph, live, _describer(unfusable))
+            plan = _Plan(graph, live, make_describer(unfusable))
         if any(map(has_custom_gradient, ops)):  # It may hold on to an encoding, to read it later.
             plan.moves |= {op.outputs[0].ref(): x.whole() for op, x in plan.dropouts.items()}
     move_readers(graph, plan.moves)
@@ -231,3 +221,6 @@ def _ask_for_no_room(ops: Iterable[tf.Operation]) -> None:
     for op in ops:
         if (call := read_marker(op)) and call.name == "TfOnehot>GroupByRow":
             set_marker_attr(op, "row_bytes", tf.compat.v1.AttrValue(i=0))
+
+
+on_each_trace(rewrite)

@@ -59,7 +59,9 @@ def _derivative(of: int, cells: tf.Tensor, rows: tf.Tensor, *factors: tf.Tensor)
         result = compute(matrix, upstream, Entries(cells, weights, rows))
         result = tf.identity_n([tf.cast(result, factors[of].dtype), cells, rows, *factors])[0]
 
-    def backward(inputs: list[tf.Tensor], given: tf.Tensor, *_: object) -> list[tf.Tensor | None]:
+    def backward(
+        inputs: list[tf.Tensor], _: object, given: tf.Tensor, *rest: object
+    ) -> list[tf.Tensor | None]:
         inputs = [*inputs[: 2 + of], tf.convert_to_tensor(given), *inputs[3 + of :]]
         return [None, None, *(None if i == of else _derivative(i, *inputs) for i in range(3))]
 

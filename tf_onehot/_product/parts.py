@@ -1,6 +1,6 @@
 """An encoding as the products take it: parts that lie side by side along its last axis.
 
-Saved markers hold parts as steps and inputs, which cc/tf/steps.h describes.
+Saved markers hold parts as steps and inputs, which cc/tf/parts.h describes.
 """
 
 import dataclasses
@@ -73,8 +73,6 @@ def from_steps(steps: Sequence[str], inputs: Sequence[tf.Tensor]) -> list[Part]:
             ignored, depth, counts, *has = numbers
             ids, splits, weights = (next(rest) if given else None for given in (1, *has))
             parts.append(Part("bags", ids, (depth,), ignored, bool(counts), splits, weights))
-        elif kind == "numeric":
-            parts.append(Part("numeric", next(rest), numbers))
         else:
-            raise NotImplementedError(f"only a flat list of parts has a gradient, got {steps}")
+            parts.append(Part("numeric", next(rest), numbers))
     return parts

@@ -8,10 +8,11 @@ import tensorflow as tf
 from .._args.arguments import ignored_class
 from .._runtime.dispatch import Op
 from .._runtime.signature import Signature
+from .dense import dense_encoding, is_narrow
 from .dots import dots
 from .entries import every_id
 from .parts import Part, as_steps, from_steps, starts_of
-from .sums import multiply, multiply_transposed, sum_type, times
+from .sums import as_matrix, multiply, multiply_transposed, sum_type, times
 
 
 def _stock(
@@ -25,7 +26,13 @@ def _stock(
 def _stock_transposed(
     upstream: tf.Tensor, inputs: Sequence[tf.Tensor], steps: Sequence[str], shape: Any, **_: Any
 ) -> tf.Tensor:
-    result = tf.cast(multiply_transposed(from_steps(steps, inputs), upstream), upstream.dtype)
+    if is_narrow(parts := from_steps(steps, inputs), upstream.shape[-1]):
+        wide = tf.cast(upstream, sum_type(upstream.dtype))
+        encoding = dense_encoding(parts, wide.dtype)
+        result = tf.matmul(as_matrix(encoding), as_matrix(wide), transpose_a=True)
+    else:
+        result = multiply_transposed(parts, upstream)
+    result = tf.cast(result, upstream.dtype)
     result.set_shape(shape)
     return result
 
@@ -75,11 +82,9 @@ def _gradient_of_transposed(
     }
 
 
-_ENCODING = "steps: list(string), shape: shape"
-# Only the pass calls this one.
-Signature("TfOnehot>EncodedShape", "inputs: *TI", f"{_ENCODING}, out_type: type, size: bool")
+_ENCODING = "steps: list(string), shape: shape, batches: string"
 _PRODUCT = Op(
-    Signature("TfOnehot>Product", "matrix: T, inputs: *TI", f"{_ENCODING}, batches: string"),
+    Signature("TfOnehot>Product", "matrix: T, inputs: *TI", _ENCODING),
     _stock,
     differentiable=["matrix", "inputs"],
     gradient=_gradient,
@@ -88,7 +93,7 @@ _TRANSPOSED = Op(
     Signature(
         "TfOnehot>ProductGradient",
         "upstream: T, inputs: *TI",
-        f"{_ENCODING}, batches: string, sum: bool",
+        f"{_ENCODING}, sum: bool",
     ),
     _stock_transposed,
     differentiable=["upstream", "inputs"],
@@ -97,14 +102,26 @@ _TRANSPOSED = Op(
 
 
 def product(
-    parts: Sequence[Part], matrix: tf.Tensor, shape: tf.TensorShape, faults: tf.Tensor | None = None
+    parts: Sequence[Part],
+    matrix: tf.Tensor,
+    shape: tf.TensorShape,
+    faults: tf.Tensor | None = None,
+    may_be_dense: bool = True,
 ) -> tf.Tensor:
     """`encoding @ matrix`, of which `shape` is known. The encoding has rank 2 or more.
 
-    Where checks are dropped, it is NaN in the rows that have `faults`.
+    Where checks are dropped, it is NaN in the rows that have `faults`. With `may_be_dense`, the
+    stock form writes a narrow encoding, and so reads every row of the matrix.
     """
+
+    def dense(*_: Any, **__: Any) -> tf.Tensor:
+        result = tf.cast(times(dense_encoding(parts, sum_type(matrix.dtype)), matrix), matrix.dtype)
+        result.set_shape(shape)
+        return result
+
     steps, inputs = as_steps(parts)
-    return _PRODUCT((matrix, inputs), None, lambda: faults, steps=steps, shape=shape)
+    stock = dense if may_be_dense and is_narrow(parts, matrix.shape[-1]) else None
+    return _PRODUCT((matrix, inputs), None, lambda: faults, stock, steps=steps, shape=shape)
 
 
 def transposed_product(
@@ -125,5 +142,6 @@ def columns_product(
     if not has_rows:
         ids = tf.expand_dims(ids, 0)
     part = Part("columns", ids, tuple(depths), ignored_class(ignore_index))
-    result = product([part], matrix, ids.shape[:-1].concatenate(matrix.shape[-1:]))
+    shape = ids.shape[:-1].concatenate(matrix.shape[-1:])
+    result = product([part], matrix, shape, may_be_dense=False)
     return result if has_rows else tf.squeeze(result, 0)

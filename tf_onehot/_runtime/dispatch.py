@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from .gpus import gpus_are_usable, warn_if_built_without_cuda
 from .library import ops
-from .marker import mark, set_faults, without_gradient
+from .marker import mark, without_gradient
 from .nans import with_nans
 from .signature import Signature
 from .tf_private import (
@@ -41,19 +41,13 @@ def _kernel_device(scope: str) -> str | None:
     return None
 
 
-def _marked(results: Any, call: Any, inputs: Any, name: str | None, faults: Any) -> list[tf.Tensor]:
-    marked = mark(results, call, inputs, name)
-    if faults is not None:
-        set_faults(marked[0].op, faults)
-    return marked
-
-
 class Op:
     """A custom op, and the same computation in stock ops.
 
     Call it with its inputs, in the order of its definition, and the attrs that they do not
     imply. It returns its output, or a sequence if it has several. While tracing, the stock
-    form's first output is NaN wherever `faults()`: where our kernel runs, so do assertions.
+    form's first output is NaN wherever `faults()`: where our kernel runs, so do assertions. A call
+    may bring another `stock` form to be traced.
 
     Args:
         signature: As the library registers it.
@@ -94,6 +88,7 @@ class Op:
         inputs: Sequence[Any],
         name: str | None = None,
         faults: Callable[[], tf.Tensor | None] = lambda: None,
+        stock: Callable[..., Any] | None = None,
         **attrs: Any,
     ) -> Any:
         device = eager_device()
@@ -102,18 +97,23 @@ class Op:
         with without_op_callbacks():  # Stock forms compute with infinities and NaN.
             if device is not None:
                 return self._run_stock_eagerly(inputs, attrs)
-            return self._trace(inputs, name, faults, attrs)
+            return self._trace(stock or self._stock, inputs, name, faults, attrs)
 
     def _trace(
-        self, inputs: Sequence[Any], name: str | None, faults: Any, attrs: Mapping[str, Any]
+        self,
+        stock: Any,
+        inputs: Sequence[Any],
+        name: str | None,
+        faults: Any,
+        attrs: Mapping[str, Any],
     ) -> Any:
         warn_if_built_without_cuda()
-        results = tf.nest.flatten(self._stock(*inputs, **attrs))
-        results[0] = with_nans(results[0], refused := faults())
+        results = tf.nest.flatten(stock(*inputs, **attrs))
+        results[0] = with_nans(results[0], faults())
         call = self._signature.describe(inputs, attrs)
         if self._gradient is None or not self._sources(inputs):
             flat = list(map(without_gradient, tf.nest.flatten(inputs)))
-            return self._pack(_marked(results, call, flat, name, refused))
+            return self._pack(mark(results, call, flat, name))
 
         # The gradient belongs to the marker, so that nothing needs the stock form. It is not
         # saved: a loaded graph, which must work without this package, goes through that form.
@@ -122,7 +122,7 @@ class Op:
             for given, is_source in zip(inputs, self._differentiable, strict=True)
         ]
         with stop_recording():
-            marked = _marked(results, call, tf.nest.flatten(inputs), name, refused)
+            marked = mark(results, call, tf.nest.flatten(inputs), name)
         return self._with_gradient(marked, inputs, attrs)
 
     def _run_stock_eagerly(self, inputs: Sequence[Any], attrs: Mapping[str, Any]) -> Any:
@@ -136,8 +136,8 @@ class Op:
     def _with_gradient(
         self, results: Sequence[tf.Tensor], inputs: Sequence[Any], attrs: Mapping[str, Any]
     ) -> Any:
-        def backward(flat: Sequence[tf.Tensor], *upstream: tf.Tensor | None) -> list[Any]:
-            return self._backward(upstream, results, tf.nest.pack_sequence_as(inputs, flat), attrs)
+        def backward(flat: Sequence[tf.Tensor], outputs: Any, *upstream: Any) -> list[Any]:
+            return self._backward(upstream, outputs, tf.nest.pack_sequence_as(inputs, flat), attrs)
 
         set_gradient(results, tf.nest.flatten(inputs), backward)
         return self._pack(results)

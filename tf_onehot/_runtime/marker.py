@@ -1,7 +1,6 @@
 """Writes and reads markers, as cc/graph/marker.cc does. docs/deployment.md gives their format."""
 
 import functools
-import weakref
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -13,7 +12,6 @@ from .signature import declared
 from .tf_private import set_attr, wait_for_scope
 
 _CALL, _VERSION, _FUSED = "_tf_onehot_op", "_tf_onehot_version", "_tf_onehot_fused"
-_marked_graphs: weakref.WeakSet[tf.Graph] = weakref.WeakSet()
 
 
 class Call(NamedTuple):
@@ -44,13 +42,7 @@ def mark(
     set_attr(marked[0].op, _VERSION, tf.compat.v1.AttrValue(i=1 if len(results) == 1 else 2))
     _write(marked[0].op, call)
     wait_for_scope(marked[0].op)  # Our kernel will not read the stock form, which has them.
-    _marked_graphs.add(marked[0].graph)
     return marked[: len(results)]
-
-
-def has_markers(graph: tf.Graph) -> bool:
-    """Whether any was traced into it."""
-    return graph in _marked_graphs
 
 
 @functools.lru_cache(maxsize=1024)
@@ -85,12 +77,3 @@ def mark_fused(op: tf.Operation) -> None:
 
 def is_fused(op: tf.Operation) -> bool:
     return _FUSED in op.node_def.attr
-
-
-def set_faults(op: tf.Operation, faults: tf.Tensor) -> None:
-    """Notes where a marker's stock form is NaN for a check that failed. It is not saved."""
-    op.tf_onehot_faults = faults
-
-
-def faults_of(op: tf.Operation) -> tf.Tensor | None:
-    return getattr(op, "tf_onehot_faults", None)

@@ -17,3 +17,19 @@ def with_nans(result: tf.Tensor, refused: tf.Tensor | None) -> tf.Tensor:
     spoiled = tf.cast(wide - nan, result.dtype)
     spoiled.set_shape(result.shape)
     return spoiled
+
+
+def faults_of(marker: tf.Operation) -> tf.Tensor | None:
+    """What `with_nans` was given to make a marker's stock result. A loaded graph shows it too."""
+
+    def before_cast(x: tf.Tensor) -> tf.Tensor:
+        return x.op.inputs[0] if x.op.type == "Cast" else x
+
+    if (spoiled := before_cast(marker.inputs[0])).op.type != "Sub":
+        return None
+    x = before_cast(spoiled.op.inputs[1])
+    for kind in ("Abs", "Sqrt", "Neg", "Cast"):
+        if x.op.type != kind:
+            return None
+        x = x.op.inputs[0]
+    return x

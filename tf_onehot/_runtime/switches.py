@@ -4,18 +4,15 @@ import ctypes
 import dataclasses
 import os
 
-from . import library, thresholds
+from . import library
 
-_tell_the_pass = library.function("SetSwitches", None, *[ctypes.c_bool] * 3)
+_tell_the_pass = library.function("SetAccelerate", None, ctypes.c_bool)
 
 
 @dataclasses.dataclass
 class Switches:
-    """As in cc/tf/state.h."""
-
-    accelerate: bool = False
     fuse: bool = True
-    fuse_plain: bool = False
+    fuse_stock: bool = False  # Whether TensorFlow's own encoders are fused too.
 
 
 current = Switches()
@@ -34,14 +31,8 @@ def accelerate(enabled: bool = True, *, fuse: bool = False) -> None:
             it, as our own encoders are. Functions traced from now on stay so in every runtime,
             and when saved. Sums are then rounded in another order.
     """
-    current.accelerate, current.fuse_plain = bool(enabled), bool(enabled and fuse)
-    _tell_the_pass(*dataclasses.astuple(current))
-
-
-def set_fusion(enabled: bool) -> None:
-    """What TF_ONEHOT_FUSE sets, for graphs instantiated from now on."""
-    current.fuse = bool(enabled)
-    _tell_the_pass(*dataclasses.astuple(current))
+    current.fuse_stock = bool(enabled and fuse)
+    _tell_the_pass(bool(enabled))
 
 
 def _read_fuse() -> bool:
@@ -51,7 +42,4 @@ def _read_fuse() -> bool:
     return text == "1"
 
 
-library.function("SetThresholds", None, *[ctypes.c_int] * 3)(
-    thresholds.CELLS_PER_ENTRY, thresholds.ENTRIES_PER_BAG_ID, thresholds.USUAL_BAG
-)
-set_fusion(_read_fuse())
+current.fuse = _read_fuse()

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import importlib
 import inspect
 import types
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -11,15 +10,15 @@ from typing import Any, TypeVar
 import tensorflow as tf
 from tensorflow.python import pywrap_tfe
 from tensorflow.python.eager import context, core, record
+from tensorflow.python.eager.polymorphic_function import transform
 from tensorflow.python.framework import config, kernels, op_def_library, ops, tensor_util
-from tensorflow.python.ops import control_flow_util, control_flow_util_v2, handle_data_util
+from tensorflow.python.ops import control_flow_util, handle_data_util
 from tensorflow.python.saved_model import save_context
 from tensorflow.python.util import _pywrap_util_port
 
 EagerTensor = ops.EagerTensor
 attr_value = op_def_library.value_to_attr_value
 evaluate_constant = tensor_util.try_evaluate_constant
-copy_handle_data = handle_data_util.copy_handle_data
 is_op_determinism_enabled = config.is_op_determinism_enabled
 is_saving = save_context.in_save_context
 stop_recording = record.stop_recording
@@ -38,29 +37,31 @@ def set_gradient(
     Tapes and `tf.gradients` both use it. Unlike `tf.custom_gradient`, it is not saved.
     Eager outputs have no node, and only tapes.
 
-    `backward` takes those inputs, then each upstream gradient. It must use no other tensor: in
-    a branch or a loop, the node's own inputs stand for those that were captured from outside.
+    `backward` takes those inputs, those outputs, and then each upstream gradient. It must use no
+    other tensor, since the node may be copied, or may hold captures in place of `inputs`.
     """
     if tf.is_symbolic_tensor(outputs[0]):
         node = outputs[0].op
-        skipped = len(node.inputs) - len(inputs)
+        skipped, count = len(node.inputs) - len(inputs), len(outputs)
         # The inputs are read only then, since the rewriter may move them.
         node._gradient_function = lambda op, *upstream: (
-            [None] * skipped + backward(list(op.inputs[skipped:]), *upstream)
+            [None] * skipped + backward(list(op.inputs[skipped:]), op.outputs[:count], *upstream)
         )
     record.record_operation(
-        "Marker", list(outputs), list(inputs), functools.partial(backward, inputs)
+        "Marker", list(outputs), list(inputs), functools.partial(backward, inputs, outputs)
     )
 
 
-def on_each_trace(transform: Callable[[tf.Graph], None]) -> bool:
-    """Has TensorFlow hand over each body that it traces. False if it no longer can."""
-    try:
-        hooks = importlib.import_module("tensorflow.python.eager.polymorphic_function.transform")
-        hooks.FUNC_GRAPH_TRANSFORMS.append(transform)
-    except (ImportError, AttributeError):
-        return False
-    return True
+def on_each_trace(rewrite: Callable[[tf.Graph], None]) -> None:
+    """Has TensorFlow hand over the body of each function, branch and loop that it traces."""
+    transform.FUNC_GRAPH_TRANSFORMS.append(rewrite)
+
+
+def _move_waiters(replaced: Mapping[tf.Operation, tf.Operation]) -> None:
+    for waiter in {each for op in replaced for each in op._control_outputs}:
+        waits = [replaced.get(op, op) for op in waiter.control_inputs]
+        waiter._remove_all_control_inputs()
+        waiter._add_control_inputs(waits)
 
 
 def move_readers(graph: tf.Graph, moves: Mapping[Any, tf.Tensor]) -> None:
@@ -71,11 +72,52 @@ def move_readers(graph: tf.Graph, moves: Mapping[Any, tf.Tensor]) -> None:
                 if x is old.deref():
                     reader._update_input(place, new)
     graph.outputs[:] = [moves.get(x.ref(), x) for x in graph.outputs]
-    replaced = {old.deref().op: new.op for old, new in moves.items()}
-    for waiter in {each for op in replaced for each in op._control_outputs}:
-        waits = [replaced.get(op, op) for op in waiter.control_inputs]
-        waiter._remove_all_control_inputs()
-        waiter._add_control_inputs(waits)
+    _move_waiters({old.deref().op: new.op for old, new in moves.items()})
+
+
+def called_function(op: tf.Operation, name: str) -> tuple[tf.Graph, Mapping[str, Any]]:
+    """The body and the attrs of the function of that name, which `op` calls."""
+    function = _function_in(op.graph, name)
+    return function.graph, function.cached_definition.attr
+
+
+def _function_in(graph: tf.Graph, name: str) -> Any:
+    return graph._get_function(name) or _function_in(graph.outer_graph, name)
+
+
+def copy_op(
+    op: tf.Operation, inputs: Sequence[tf.Tensor], waits: Sequence[Any], call: tf.Operation
+) -> tf.Operation:
+    """Copies an op of the function that `call` runs, with its gradient, into the call's graph."""
+    graph = call.graph
+    # Colocation names nodes of the other graph. A variable draws its readers to it anyway.
+    attrs = {name: value for name, value in op.node_def.attr.items() if name != "_class"}
+    for named in (x for value in attrs.values() for x in [value.func, *value.list.func] if x.name):
+        graph._add_function_recursive(_function_in(op.graph, named.name))
+    with graph.device(call.device or None), graph.device(op.device or None):
+        # A converter may yet inline the call itself, under the call's own name.
+        dtypes, name = [x.dtype for x in op.outputs], f"{call.name}_inlined/{op.name}"
+        copy = graph._create_op_internal(op.type, inputs, dtypes, name=name, attrs=attrs)
+    copy._add_control_inputs(list(waits))
+    copy._gradient_function = op._gradient_function
+    for old, new in zip(op.outputs, copy.outputs, strict=True):
+        new.set_shape(old.shape)
+        handle_data_util.copy_handle_data(old, new)
+    return copy
+
+
+def replace_call(call: tf.Operation, outputs: Sequence[tf.Tensor], done: tf.Operation) -> None:
+    """Moves a call's readers to `outputs`, and what waits for it to `done`, and leaves it out."""
+    graph = call.graph
+    _move_waiters({call: done})
+    for old, new in zip(call.outputs, outputs, strict=True):
+        new.set_shape(old.shape)
+    move_readers(graph, {old.ref(): new for old, new in zip(call.outputs, outputs, strict=True)})
+    graph.control_outputs = [done if op is call else op for op in graph.control_outputs]
+    # No op can be removed from a graph, and one with state would run even if nothing read it. A
+    # function is made of the ops that this method lists.
+    listed = graph.get_operations
+    graph.get_operations = lambda: [op for op in listed() if op is not call]
 
 
 def wait_for_scope(op: tf.Operation) -> None:
@@ -106,11 +148,6 @@ def count_custom_results(op: tf.Operation) -> int:
 def is_gradient_body(graph: tf.Graph) -> bool:
     """Whether it is the gradient of a branch or a loop."""
     return hasattr(graph, "_forward_graph")
-
-
-def function_body(op: tf.Operation, name: str) -> tf.Graph:
-    """The graph of the function of that name, which `op` calls."""
-    return control_flow_util_v2.get_func_graph(op, None, name)
 
 
 def kernel_devices(op: str) -> set[str]:

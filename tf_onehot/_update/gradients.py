@@ -9,13 +9,13 @@ from typing import Any
 
 import tensorflow as tf
 
-from .._fusion import hook
 from .._fusion.requests import request_rows
 from .._fusion.rewrite import worth_fusing
 from .._product.parts import Part, from_steps, starts_of
 from .._product.product import transposed_product
 from .._product.rows import row_gradient
-from .._runtime.marker import faults_of, read_marker
+from .._runtime.marker import read_marker
+from .._runtime.nans import faults_of
 from .._stock.classes import flatten, join
 
 # A smaller matrix is scanned. For 16,384 ids, scanning and listing drew level at 2¹⁸ to 2²⁰ cells
@@ -75,7 +75,7 @@ class _Reader:
     def _fused_shape(self, x: tf.Tensor) -> tf.TensorShape | None:
         """If the rewriter is going to replace this gradient. Its own shape may not be known."""
         if x.graph not in self._fused:
-            products = worth_fusing(x.graph) if hook.is_installed else ()
+            products = worth_fusing(x.graph)
             self._fused[x.graph] = {
                 p.result.ref(): p.matrix_shape for p in products if p.is_gradient
             }
