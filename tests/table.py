@@ -11,18 +11,18 @@ import numpy as np
 import tensorflow as tf
 
 from tf_onehot import multi_hot, one_hot, one_hot_chars, one_hot_columns, to_indices
-from tf_onehot._encode.best_class import best_class
 from tf_onehot._loss.class_sums import class_sums
 from tf_onehot._loss.cross_entropy import cross_entropy
 from tf_onehot._loss.extremes import extremes
-from tf_onehot._loss.in_top import label_in_top
 from tf_onehot._loss.sums_and_entropy import sums_and_entropy
-from tf_onehot._loss.tally import tally
+from tf_onehot._metric.best_class import best_class
+from tf_onehot._metric.in_top import label_in_top
+from tf_onehot._metric.tally import tally
 from tf_onehot._product.parts import Part
 from tf_onehot._product.product import columns_product
 from tf_onehot._product.product import product as product_of
 from tf_onehot._product.rows import row_gradient
-from tf_onehot._table.look_up import look_up
+from tf_onehot._table.binary_search import look_up
 
 IDS = np.array([[0, 2], [-1, 1], [2, 2], [7, 0]], np.int32)
 

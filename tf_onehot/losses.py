@@ -1,7 +1,6 @@
 """Keras losses that take ids, never build their one-hot, and wholly ignore a void label."""
 
-import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import keras
@@ -16,13 +15,12 @@ from ._loss.arguments import (
     as_from_logits,
     as_ignore_class,
     as_number,
-    as_predictions,
     as_smoothing,
 )
 from ._loss.compiled import tell_the_model
 from ._loss.labels import Labels
 from ._loss.losses import crossentropy, crossentropy_and_dice, dice, dice_labels, read_predictions
-from ._loss.reduction import reduce_losses
+from ._loss.reduction import reduce_positions, reduce_samples
 from ._loss.sample_weights import one_weight_each, shares_of, spread
 from ._runtime.dispatch import name_scope
 from ._runtime.tf_private import skip_autograph
@@ -94,7 +92,8 @@ def sparse_dice(
 class _IdLoss(keras.losses.Loss):
     """Keras's own `__call__` would round the labels to floats, and copy half predictions."""
 
-    _OPTIONS: tuple[str, ...] = ()
+    _OPTIONS: tuple[str, ...]
+    _SCOPE: str
 
     def __init__(
         self,
@@ -111,6 +110,25 @@ class _IdLoss(keras.losses.Loss):
         self.from_logits = as_from_logits(from_logits)
         self.ignore_class = as_ignore_class(ignore_class)
         self.axis = as_int(axis, "axis")
+
+    def __init_subclass__(cls) -> None:
+        if "call" in vars(cls):
+            raise TypeError(
+                f"{cls.__name__} must override `__call__`, since these losses do not use `call`"
+            )
+
+    def _loss(self, y_true: Any, y_pred: Any, weights: Any, reduction: str | None) -> tf.Tensor:
+        raise NotImplementedError
+
+    @skip_autograph
+    def call(self, y_true: Any, y_pred: Any) -> tf.Tensor:
+        return self._loss(y_true, y_pred, None, None)
+
+    @skip_autograph
+    def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> tf.Tensor:
+        tell_the_model(y_true, self.ignore_class, self.axis)
+        with name_scope(self._SCOPE):
+            return tf.cast(self._loss(y_true, y_pred, sample_weight, self.reduction), self.dtype)
 
     def get_config(self) -> dict[str, Any]:
         names = "from_logits", "ignore_class", "axis", *self._OPTIONS
@@ -147,7 +165,7 @@ class SparseCategoricalCrossentropy(_IdLoss):
             acts as each position's `sample_weight`, at any rank.
     """
 
-    _OPTIONS = ("label_smoothing", "class_weight")
+    _OPTIONS, _SCOPE = ("label_smoothing", "class_weight"), "sparse_categorical_crossentropy"
 
     def __init__(
         self,
@@ -165,51 +183,13 @@ class SparseCategoricalCrossentropy(_IdLoss):
         self.label_smoothing = as_smoothing(label_smoothing)
         self.class_weight = as_class_weight(class_weight, self.ignore_class)
 
-    def _labels(self, y_true: Any, x: tf.Tensor) -> Labels:
-        return Labels(y_true, x, self.axis, self.ignore_class, self.class_weight)
-
-    def _losses(
-        self, y_true: Any, y_pred: Any, sample_weight: Any
-    ) -> tuple[tf.Tensor, Labels, dict[str, tf.Tensor]]:
-        """The losses, and what was read for them."""
+    def _loss(self, y_true: Any, y_pred: Any, weights: Any, reduction: str | None) -> tf.Tensor:
         options = self.from_logits, self.axis, tf.as_dtype(self.dtype)
         x, is_logits = read_predictions(y_pred, *options, prefers_logits=True)
-        labels = self._labels(y_true, x)
-        shares = shares_of(y_pred, sample_weight, labels.ids, self.axis)
+        labels = Labels(y_true, x, self.axis, self.ignore_class, self.class_weight)
+        shares = shares_of(y_pred, weights, labels.ids, self.axis)
         losses = crossentropy(labels, x, is_logits, self.label_smoothing, list(shares.values()))
-        return losses, labels, shares
-
-    @skip_autograph
-    def call(self, y_true: Any, y_pred: Any) -> tf.Tensor:
-        return self._losses(y_true, y_pred, None)[0]
-
-    @skip_autograph
-    def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> tf.Tensor:
-        tell_the_model(y_true, self.ignore_class, self.axis)
-        with name_scope("sparse_categorical_crossentropy"):
-            if type(self).call is SparseCategoricalCrossentropy.call:
-                losses, labels, shares = self._losses(y_true, y_pred, sample_weight)
-                return self._finish(losses, shares, lambda: labels)
-            losses = self.call(y_true, y_pred)  # A subclass's own.
-            shares = shares_of(y_pred, sample_weight, losses, self.axis)
-            return self._finish(
-                losses, shares, lambda: self._labels(y_true, as_predictions(y_pred, self.axis))
-            )
-
-    def _finish(
-        self, losses: tf.Tensor, shares: dict[str, tf.Tensor], read_labels: Callable[[], Labels]
-    ) -> tf.Tensor:
-        masks = [
-            tf.cast(x, tf.bool) for x in (mask_of(losses), shares.get("mask")) if x is not None
-        ]
-        mask = functools.reduce(tf.logical_and, masks) if masks else None
-        by_class = None
-        if self.class_weight and self.reduction == "mean_with_sample_weight":
-            by_class = read_labels().weights(losses.dtype)
-            if by_class.shape.rank != losses.shape.rank:  # A subclass has averaged its positions.
-                by_class = tf.reduce_mean(by_class, tf.range(tf.rank(losses), tf.rank(by_class)))
-        loss = reduce_losses(losses, self.reduction, mask, shares.get("sample_weight"), by_class)
-        return tf.cast(loss, self.dtype)
+        return reduce_positions(losses, reduction, shares, labels)
 
 
 @_serializable
@@ -237,6 +217,8 @@ class SparseDice(_IdLoss):
             sample's mean. A sample whose classes all weigh 0 is left out.
     """
 
+    _OPTIONS, _SCOPE = ("class_weight",), "sparse_dice"
+
     def __init__(
         self,
         from_logits: bool = False,
@@ -251,33 +233,11 @@ class SparseDice(_IdLoss):
         super().__init__(from_logits, ignore_class, reduction, axis, name, dtype)
         self.class_weight = as_dice_weights(class_weight, self.ignore_class)
 
-    def get_config(self) -> dict[str, Any]:
-        # A subclass need not take it.
-        own = {} if self.class_weight is None else {"class_weight": self.class_weight}
-        return {**super().get_config(), **own}
-
-    def _losses(self, y_true: Any, y_pred: Any, sample_weight: Any) -> tf.Tensor:
+    def _loss(self, y_true: Any, y_pred: Any, weights: Any, reduction: str | None) -> tf.Tensor:
+        weights = one_weight_each(weights)
         options = self.from_logits, self.ignore_class, self.axis, tf.as_dtype(self.dtype)
-        return dice(y_true, y_pred, *options, sample_weight, self.class_weight)
-
-    @skip_autograph
-    def call(self, y_true: Any, y_pred: Any) -> tf.Tensor:
-        return self._losses(y_true, y_pred, None)
-
-    @skip_autograph
-    def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> tf.Tensor:
-        tell_the_model(y_true, self.ignore_class, self.axis)
-        with name_scope("sparse_dice"):
-            weights = one_weight_each(sample_weight)
-            if type(self).call is SparseDice.call:
-                losses = self._losses(y_true, y_pred, weights)
-            else:  # A subclass has a `call` of its own.
-                losses = self.call(y_true, y_pred)
-            return self._finish(losses, weights)
-
-    def _finish(self, losses: tf.Tensor, weights: tf.Tensor | None) -> tf.Tensor:
-        weights = None if weights is None else spread(weights, losses, self.axis)
-        return tf.cast(reduce_losses(losses, self.reduction, mask_of(losses), weights), self.dtype)
+        losses = dice(y_true, y_pred, *options, weights, self.class_weight)
+        return reduce_samples(losses, reduction, weights)
 
 
 @_serializable
@@ -299,6 +259,7 @@ class SparseDiceCrossentropy(_IdLoss):
     """
 
     _OPTIONS = ("dice_weight", "label_smoothing", "class_weight", "dice_class_weight")
+    _SCOPE = "sparse_dice_crossentropy"
 
     def __init__(
         self,
@@ -322,40 +283,19 @@ class SparseDiceCrossentropy(_IdLoss):
             dice_class_weight, self.ignore_class, "dice_class_weight"
         )
 
-    def _sum(self, reduction: str | None, y_true: Any, y_pred: Any, weights: Any) -> tf.Tensor:
-        common = self.from_logits, self.ignore_class, reduction, self.axis
-        entropy = SparseCategoricalCrossentropy(
-            *common, self.label_smoothing, dtype=self.dtype, class_weight=self.class_weight
-        )
-        weights, dtype = one_weight_each(weights), tf.as_dtype(self.dtype)
+    def _loss(self, y_true: Any, y_pred: Any, weights: Any, reduction: str | None) -> tf.Tensor:
+        weights, dtype, axis = one_weight_each(weights), tf.as_dtype(self.dtype), self.axis
         name = "class_weight" if self.dice_class_weight is None else "dice_class_weight"
-        x, is_logits = read_predictions(
-            y_pred, self.from_logits, self.axis, dtype, prefers_logits=True
-        )
+        x, is_logits = read_predictions(y_pred, self.from_logits, axis, dtype, prefers_logits=True)
+        labels = dice_labels(y_true, y_pred, x, axis, self.ignore_class, self.class_weight)
+        shares = shares_of(None, weights, labels.ids, axis)  # The labels hold any mask.
         if is_logits:
-            labels = dice_labels(y_true, y_pred, x, self.axis, self.ignore_class, self.class_weight)
             for_dice = labels.read_weights(getattr(self, name), name)
             losses, overlap = crossentropy_and_dice(labels, x, self.label_smoothing, for_dice)
-            shares = shares_of(None, weights, losses, self.axis)  # The labels hold any mask.
-            losses = entropy._finish(losses, shares, lambda: labels)
         else:
-            losses = entropy(y_true, y_pred, weights)
-            options = False, self.ignore_class, self.axis, dtype, weights
+            losses = crossentropy(labels, x, False, self.label_smoothing, list(shares.values()))
+            options = False, self.ignore_class, axis, dtype, weights
             overlap = dice(y_true, y_pred, *options, getattr(self, name), name)
-        overlap = SparseDice(*common, dtype=self.dtype)._finish(overlap, weights)
+        losses = reduce_positions(losses, reduction, shares, labels)
+        overlap = reduce_samples(overlap, reduction, weights)
         return losses + self.dice_weight * spread(overlap, losses)
-
-    @skip_autograph
-    def call(self, y_true: Any, y_pred: Any) -> tf.Tensor:
-        return self._sum(None, y_true, y_pred, None)
-
-    @skip_autograph
-    def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> tf.Tensor:
-        if type(self).call is not SparseDiceCrossentropy.call:
-            raise TypeError(
-                "a subclass of SparseDiceCrossentropy must override `__call__`, not `call`, since "
-                "its two terms are reduced apart"
-            )
-        tell_the_model(y_true, self.ignore_class, self.axis)
-        with name_scope("sparse_dice_crossentropy"):
-            return self._sum(self.reduction, y_true, y_pred, sample_weight)

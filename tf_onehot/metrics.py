@@ -10,7 +10,7 @@ import tensorflow as tf
 from ._args.arguments import as_int, as_static_depth
 from ._loss.arguments import IgnoreClass, as_ignore_class, as_target_class_ids, listed
 from ._loss.compiled import ignored_by_the_loss
-from ._loss.metrics import class_tally, entropy_and_weight
+from ._metric.sums import class_tally, entropy_and_weight
 from ._runtime.constants import constant
 from ._runtime.dispatch import name_scope
 from ._runtime.nans import with_nans

@@ -1,6 +1,7 @@
-// The ops of the metrics, and of `to_indices`. cc/loss/ says what they compute.
-#include "cc/loss/choices.h"
-#include "cc/loss/tally.h"
+// The ops of the metrics, and of `to_indices`. cc/metric/ says what they
+// compute.
+#include "cc/metric/choices.h"
+#include "cc/metric/tally.h"
 #include "cc/tf/labelled.h"
 #include "tensorflow/core/framework/common_shape_fns.h"
 

@@ -151,14 +151,6 @@ def test_a_model_keeps_or_drops_a_trailing_one_as_it_declared(mode, tmp_path):
     assert run(mode, lambda x: stack(x), [[0], [2]]).shape == [2, 1, 3]
 
 
-def test_a_subclass_keeps_its_own_call():
-    class Doubled(CategoryEncoding):
-        def call(self, inputs):
-            return 2 * super().call(inputs)
-
-    assert model_of(Doubled(2, "one_hot"), [1])(np.array([[1]])).numpy().tolist() == [[0, 2]]
-
-
 def test_a_float32_layer_notices_that_its_model_cast_the_ids(compute_dtype):
     class Model(keras.Model):
         def __init__(self):

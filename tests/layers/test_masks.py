@@ -106,14 +106,6 @@ def test_ragged_ids_get_a_ragged_mask():
     assert result._keras_mask.to_list() == [[True, False], [True]]
 
 
-def test_a_subclass_keeps_its_own_mask():
-    class Positive(OneHot):
-        def compute_mask(self, inputs, previous_mask):
-            return inputs > 0
-
-    assert mask_of(Positive(3)([0, 2])) == [False, True]
-
-
 def test_a_mask_needs_a_row_for_each_id():
     with pytest.raises(ValueError, match='`mask=True` needs `output_mode="one_hot"`'):
         CategoryEncoding(3, "count", mask=True)

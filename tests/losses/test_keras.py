@@ -330,14 +330,3 @@ def test_keras_files_keep_our_loss(loss, tmp_path):
         assert type(loaded.loss) is type(loss) and loaded.loss.get_config() == loss.get_config()
     data = np.ones([2, 20, 1]), LABELS % 255
     assert loaded.evaluate(*data, verbose=0) == model.evaluate(*data, verbose=0)
-
-
-def test_a_subclass_that_averages_its_positions_weighs_each_samples_classes():
-    class PerSample(SparseCategoricalCrossentropy):
-        def call(self, y_true, y_pred):
-            return tf.reduce_mean(super().call(y_true, y_pred), -1)
-
-    options = {"reduction": "mean_with_sample_weight", "class_weight": [1, 5]}
-    arguments = [[0, 0], [1, 1]], np.float32([[[0, 1], [2, 0]]] * 2), np.float32([1, 3])
-    expected = SparseCategoricalCrossentropy(True, **options)(*arguments)
-    assert float(PerSample(True, **options)(*arguments)) == pytest.approx(float(expected))

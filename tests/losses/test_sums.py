@@ -108,19 +108,9 @@ def test_mistakes(call, message):
         call()
 
 
-def test_a_subclass_whose_call_would_be_passed_over_is_refused():
-    class Own(SparseDiceCrossentropy):
-        def call(self, y_true, y_pred):
-            return 2 * super().call(y_true, y_pred)
-
+@pytest.mark.parametrize(
+    "loss", [SparseCategoricalCrossentropy, SparseDice, SparseDiceCrossentropy]
+)
+def test_a_subclass_whose_call_would_be_passed_over_is_refused(loss):
     with pytest.raises(TypeError, match="must override `__call__`"):
-        Own()([[0]], [[[1.0, 0.0]]])
-
-
-def test_a_subclass_that_spells_out_dices_other_arguments_keeps_its_config():
-    class Own(SparseDice):
-        def __init__(self, from_logits, ignore_class, reduction, axis, name):
-            super().__init__(from_logits, ignore_class, reduction, axis, name)
-
-    config = Own(True, 9, "sum", 1, "own").get_config()
-    assert Own.from_config(config).get_config() == config
+        type("Own", (loss,), {"call": lambda self, y_true, y_pred: 0})

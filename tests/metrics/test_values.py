@@ -11,7 +11,7 @@ from hypothesis.extra.numpy import array_shapes
 from tests.losses.support import sample, spoil
 from tests.metrics.support import assert_figures, expected, make_all
 from tests.support import FLOATS, HAS_LIBRARY, ID_TYPES, counting, every_mode, name_of, run
-from tf_onehot._loss.metrics import class_tally, entropy_and_weight
+from tf_onehot._metric.sums import class_tally, entropy_and_weight
 from tf_onehot.metrics import F1Score, IoU, Perplexity, SparseCategoricalAccuracy
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:sklearn")

@@ -6,6 +6,7 @@
 
 #include "cc/encode/cpu/chars.h"
 #include "cc/encode/cpu/encode.h"
+#include "cc/table/look_up.h"
 #include "tests/native/cases.h"
 
 namespace tf_onehot::test {

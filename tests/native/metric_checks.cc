@@ -1,6 +1,6 @@
 // The metrics' loops, against plain ones. loss_test.cc runs these.
-#include "cc/loss/choices.h"
-#include "cc/loss/tally.h"
+#include "cc/metric/choices.h"
+#include "cc/metric/tally.h"
 #include "tests/native/labelled.h"
 
 namespace tf_onehot::test {

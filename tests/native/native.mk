@@ -19,16 +19,16 @@ $(NATIVE)/cases.o: tests/native/cases.cc $(NATIVE_HEADERS) | compiler
 
 BUILD_NATIVE = $(CXX) $(NATIVE_FLAGS) $(FLAGS_$*) $(filter %.cc %.o,$^) -o $@
 
-$(NATIVE)/cpu_test.%: tests/native/cpu_test.cc $(wildcard cc/encode/cpu/*.cc) $(CPU_BASE) $(NATIVE)/cases.o
+$(NATIVE)/cpu_test.%: tests/native/cpu_test.cc $(wildcard cc/encode/cpu/*.cc cc/table/*.cc) $(CPU_BASE) $(NATIVE)/cases.o
 	$(BUILD_NATIVE)
 
 $(NATIVE)/sparse_test.%: tests/native/sparse_test.cc $(wildcard cc/sparse/*.cc) $(CPU_BASE) $(NATIVE)/cases.o
 	$(BUILD_NATIVE)
 
-$(NATIVE)/product_test.%: tests/native/product_test.cc $(wildcard cc/product/*.cc) cc/base/buffer_cache.cc cc/base/memory_limit.cc $(CPU_BASE) $(NATIVE)/cases.o
+$(NATIVE)/product_test.%: tests/native/product_test.cc $(wildcard cc/product/*.cc) $(CPU_BASE) $(NATIVE)/cases.o
 	$(BUILD_NATIVE)
 
-$(NATIVE)/loss_test.%: tests/native/loss_test.cc tests/native/metric_checks.cc $(wildcard cc/loss/*.cc) $(CPU_BASE) $(NATIVE)/cases.o
+$(NATIVE)/loss_test.%: tests/native/loss_test.cc tests/native/metric_checks.cc $(wildcard cc/loss/*.cc cc/metric/*.cc) $(CPU_BASE) $(NATIVE)/cases.o
 	$(BUILD_NATIVE)
 
 $(NATIVE)/update_test.%: tests/native/update_test.cc $(wildcard cc/update/*.cc) $(CPU_BASE) $(NATIVE)/cases.o

@@ -29,6 +29,11 @@ _NO_TENSORS = (int, float, str, bytes, list, tuple, np.generic, np.ndarray)
 _DENSE_OR_RAGGED = (tf.Tensor, tf.RaggedTensor)
 
 
+def sum_type(dtype: tf.DType) -> tf.DType:
+    """The type in which floats of `dtype` are summed."""
+    return tf.float64 if dtype == tf.float64 else tf.float32
+
+
 def is_tensor(value: Any) -> bool:
     """`tf.is_tensor`, which takes longer than a small op to say no."""
     return not isinstance(value, _NO_TENSORS) and tf.is_tensor(value)

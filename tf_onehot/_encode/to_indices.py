@@ -8,11 +8,11 @@ import tensorflow as tf
 from .._args.arguments import as_depths, as_int
 from .._args.checks import MAX_RANK, require
 from .._args.inputs import AnyTensor, as_reals, flat_values, with_flat_values
+from .._metric.best_class import best_class, comparable, lowest
 from .._runtime.constants import constant
 from .._runtime.dispatch import name_scope
 from .._runtime.tf_private import skip_autograph
 from .._stock.classes import NO_CLASS, ascending, take
-from .best_class import best_class, comparable, lowest
 
 
 def _first_of_each(places: tf.Tensor, ok: tf.Tensor, cell: tf.Tensor, count: tf.Tensor) -> Any:

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 
 import tensorflow as tf
 
+from .._args.inputs import sum_type
 from .._product.rows import of_unknown_length
-from .._product.sums import sum_type
 from .._runtime.tf_private import set_attr
 from .facts import attr
 

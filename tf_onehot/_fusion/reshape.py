@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import tensorflow as tf
 
+from .._args.inputs import sum_type
 from .._product.entries import Entries, entries_of, every_id, is_lit, only, totals
 from .._product.parts import Part, starts_of
-from .._product.sums import sum_type
 from .._runtime.constants import constant
 from .._stock.classes import join, take
 

@@ -11,11 +11,10 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import tensorflow as tf
 
-from .._args.inputs import HALVES
+from .._args.inputs import HALVES, sum_type
 from .._product.parts import Part
 from .._product.product import product, transposed_product
 from .._product.rows import row_gradient
-from .._product.sums import sum_type
 from .._runtime import switches
 from .._runtime.constants import constant
 from .._runtime.marker import mark_fused, read_marker, set_marker_attr

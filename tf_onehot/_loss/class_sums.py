@@ -5,10 +5,11 @@ from typing import Any
 
 import tensorflow as tf
 
+from .._args.inputs import sum_type
 from .._runtime.constants import constant
 from .._runtime.dispatch import Op
 from .._stock.classes import count_to, flatten, take
-from .positions import Positions, add_at_cells, labelled, sum_type
+from .positions import Positions, add_at_cells, labelled
 
 # A segment's terms are added one by one, which in float32 is 0.5% out after 250,000.
 _PIECE = 1024

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from .._args.inputs import sum_type
 from .._runtime.constants import constant
 from .._runtime.dispatch import Op
 from .._stock.classes import flatten, join, take
-from .positions import Positions, add_at_cells, labelled, sum_type
+from .positions import Positions, add_at_cells, labelled
 
 
 def weights_of(classes: tf.Tensor, class_weights: tf.Tensor) -> tf.Tensor:

@@ -5,12 +5,13 @@ from typing import Any
 
 import tensorflow as tf
 
+from .._args.inputs import sum_type
 from .._runtime.constants import constant
 from .._runtime.dispatch import Op
 from .._stock.classes import flatten
 from .activations import EPSILONS
 from .labels import Labels
-from .positions import Positions, labelled, sum_type
+from .positions import Positions, labelled
 
 # A few roundings in float32, as of a mean of probabilities. Half types get two of their own.
 _SLACK = 1e-5

@@ -7,7 +7,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from .._args.inputs import mask_of, with_mask
+from .._args.inputs import mask_of, sum_type, with_mask
 from .._runtime.constants import constant
 from .activations import logits_behind
 from .arguments import ClassWeight, IgnoreClass, as_predictions
@@ -15,7 +15,6 @@ from .class_sums import class_sums
 from .cross_entropy import cross_entropy, weights_of
 from .extremes import check_probabilities
 from .labels import Labels
-from .positions import sum_type
 from .sample_weights import spread
 from .shared import shared
 from .sums_and_entropy import sums_and_entropy

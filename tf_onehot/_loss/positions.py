@@ -22,11 +22,6 @@ def labelled(name: str, *reals: str, more: str = "", outputs: int = 1) -> Signat
     return Signature(name, inputs, f"{attrs}, {more}", outputs)
 
 
-def sum_type(dtype: tf.DType) -> tf.DType:
-    """The type in which floats are summed."""
-    return tf.float64 if dtype == tf.float64 else tf.float32
-
-
 def add_at_cells(x: tf.Tensor, cells: tf.Tensor, values: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
     """`x` with `values` added at its flat `cells`, in the shape of `like`."""
     return tf.reshape(add_at(flatten(x), flatten(cells), flatten(values)), tf.shape(like))

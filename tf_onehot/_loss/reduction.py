@@ -1,9 +1,14 @@
 """Weighs and reduces losses as Keras does, but with one divisor for all replicas."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import tensorflow as tf
+
+from .._args.inputs import mask_of
+from .labels import Labels
+from .sample_weights import spread
 
 _NO_ALL_REDUCE = (
     "a mean of losses must be taken over all replicas, which cannot meet inside a `tf.cond`, a "
@@ -38,7 +43,7 @@ def _mean(total: tf.Tensor, count: tf.Tensor, counts_vary: bool) -> tf.Tensor:
     return mean / replicas + (own - tf.stop_gradient(own))
 
 
-def reduce_losses(
+def _reduce(
     losses: tf.Tensor,
     reduction: str | None,
     mask: tf.Tensor | None,
@@ -59,3 +64,20 @@ def reduce_losses(
     else:
         count = tf.cast(tf.size(losses, tf.int64), losses.dtype)
     return _mean(total, count, counts_vary=bool(factors))
+
+
+def reduce_positions(
+    losses: tf.Tensor, reduction: str | None, shares: Mapping[str, tf.Tensor], labels: Labels
+) -> tf.Tensor:
+    """For a cross-entropy, which has a loss for each position."""
+    masks = [tf.cast(x, tf.bool) for x in (mask_of(losses), shares.get("mask")) if x is not None]
+    mask = functools.reduce(tf.logical_and, masks) if masks else None
+    is_by_class = labels.class_weights.size and reduction == "mean_with_sample_weight"
+    by_class = labels.weights(losses.dtype) if is_by_class else None
+    return _reduce(losses, reduction, mask, shares.get("sample_weight"), by_class)
+
+
+def reduce_samples(losses: tf.Tensor, reduction: str | None, weights: Any) -> tf.Tensor:
+    """For Dice, which has a loss for each sample."""
+    weights = None if weights is None else spread(weights, losses)
+    return _reduce(losses, reduction, mask_of(losses), weights)

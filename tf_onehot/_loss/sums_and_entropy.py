@@ -5,10 +5,11 @@ from typing import Any
 
 import tensorflow as tf
 
+from .._args.inputs import sum_type
 from .._runtime.constants import constant
 from .._runtime.dispatch import Op
 from . import class_sums, cross_entropy
-from .positions import labelled, sum_type
+from .positions import labelled
 
 
 def _stock(

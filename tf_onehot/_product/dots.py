@@ -2,6 +2,7 @@
 
 import tensorflow as tf
 
+from .._args.inputs import sum_type
 from .._runtime.tf_private import set_gradient, stop_recording
 from .._stock.classes import flatten, take
 from .._stock.scatter import add_at
@@ -13,7 +14,6 @@ from .sums import (
     read_rows,
     spread_rows,
     sum_of_rows,
-    sum_type,
     with_spare_row,
 )
 

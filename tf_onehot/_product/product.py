@@ -6,13 +6,14 @@ from typing import Any
 import tensorflow as tf
 
 from .._args.arguments import ignored_class
+from .._args.inputs import sum_type
 from .._runtime.dispatch import Op
 from .._runtime.signature import Signature
 from .dense import dense_encoding, is_narrow
 from .dots import dots
 from .entries import every_id
 from .parts import Part, as_steps, from_steps, starts_of
-from .sums import as_matrix, multiply, multiply_transposed, sum_type, times
+from .sums import as_matrix, multiply, multiply_transposed, times
 
 
 def _stock(

@@ -5,6 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from .._args.inputs import sum_type
 from .._runtime.constants import constant
 from .._runtime.dispatch import Op
 from .._runtime.nans import with_nans
@@ -13,7 +14,7 @@ from .._stock.classes import below, fixed_size, flatten, join, take
 from .._stock.scatter import sum_integers
 from .entries import is_first, is_lit, only, with_spare
 from .parts import Part, as_steps, from_steps, starts_of
-from .sums import grouped, numeric_cells, spread, sum_type
+from .sums import grouped, numeric_cells, spread
 
 
 def _numbered(cells: tf.Tensor, width: int) -> tuple[tf.Tensor, tf.Tensor]:

@@ -5,15 +5,12 @@ from functools import partial
 
 import tensorflow as tf
 
+from .._args.inputs import sum_type
 from .._runtime.constants import constant
 from .._stock.classes import flatten, join, take
 from .entries import Entries, entries_of, is_lit, last_axis
 from .parts import Part, starts_of
 from .pieces import in_pieces, is_short
-
-
-def sum_type(dtype: tf.DType) -> tf.DType:
-    return tf.float64 if dtype == tf.float64 else tf.float32
 
 
 def read_rows(matrix: tf.Tensor, cells: tf.Tensor) -> tf.Tensor:

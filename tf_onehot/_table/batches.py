@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from .._args.arguments import as_int, as_static_depth
 from .._runtime.tf_private import is_in_a_cluster, skip_autograph
-from .tags import padded
+from .kinds.tags import padded
 
 
 def _random_keys(seed: int | None) -> tf.data.Dataset:

@@ -12,6 +12,7 @@ import tensorflow as tf
 from .._args.checks import refuse_onnx
 from .._runtime.constants import constant
 from .._stock.classes import take
+from .kinds.base import Block
 from .lookups import BLANK, Constant
 
 # Up to this many combinations are hashed once, into a constant, since XLA and the converters
@@ -20,22 +21,23 @@ _MOST_LISTED = 2**20
 
 
 @dataclasses.dataclass(frozen=True)
-class Cross:
+class Cross(Block):
     """Combinations are numbered as digits are, by each member's id and its number of ids.
 
     If those are more than the buckets, the ids are hashed, as by Keras's `HashedCrossing`.
     """
 
-    members: tuple[str, ...]
-    sizes: tuple[int, ...]
-    depth: int
+    blocks: tuple[Block, ...]
+    size: int
 
+    members = property(lambda self: tuple(each.name for each in self.blocks))
+    sizes = property(lambda self: tuple(each.size for each in self.blocks))
     name = property(lambda self: "_X_".join(self.members))
     digest = property(lambda self: f"{self.depth} buckets of a cross")
 
-    def labels(self, of_members: Sequence[Sequence[str]] | None) -> list[str]:
-        """Takes each member's own, if `is_exact`."""
-        named = list(map("_X_".join, itertools.product(*of_members))) if of_members else []
+    def labels(self) -> list[str]:
+        combinations = itertools.product(*(each.labels() for each in self.blocks))
+        named = list(map("_X_".join, combinations)) if self.is_exact else []
         return named + [f"{self.name}_{bucket}" for bucket in range(len(named), self.depth)]
 
     @property

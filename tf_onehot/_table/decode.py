@@ -7,7 +7,6 @@ import numpy as np
 from .._args.inputs import as_reals
 from .._encode.to_indices import to_indices
 from .layout import Layout
-from .vocabulary import Vocabulary
 
 
 def decode(layout: Layout, encoded: Any) -> dict[str, Any]:
@@ -17,10 +16,10 @@ def decode(layout: Layout, encoded: Any) -> dict[str, Any]:
             f"`encoded` must have the table's {layout.width} features, got shape {encoded.shape}"
         )
     ids = to_indices(encoded, depths=[*layout.depths, layout.width - sum(layout.depths)]).numpy()
-    columns = {}
+    columns, vocabularies = {}, {each.name: each for each in layout.vocabularies}
     for place, block in enumerate(layout.blocks):
-        if isinstance(block, Vocabulary):
+        if (own := vocabularies.get(block.name)) is block:
             # An id of -1 is for nothing lit, and so the dropped category if there is one.
-            values = np.array([None] * (1 - block.dropped) + block.values(), object)
+            values = np.array([None] * (1 - block.dropped) + own.values(), object)
             columns[block.name] = np.asarray(values[ids[..., place] + 1], object).tolist()
     return columns

@@ -17,7 +17,7 @@ from .._args.cells import read_cells
 from .._args.checks import insist
 from .._args.frames import Series, factorize, spans_as_text
 from .._args.inputs import EXACT_BELOW, REALS, is_symbolic
-from .frames import FOR_LISTS
+from .select import FOR_LISTS
 
 Category: TypeAlias = str | int
 
@@ -39,7 +39,7 @@ def remedy_for(kinds: set[type]) -> str:
     return f". {FOR_LISTS}" if is_nested else f". {AS_TEXT}"
 
 
-class Column(NamedTuple):
+class RawKeys(NamedTuple):
     """A column's keys, and what they were made from: tensors, or arrays if it was no tensor.
 
     Attributes:
@@ -59,7 +59,7 @@ class Column(NamedTuple):
     narrowest: str | None = None
     codes: np.ndarray | None = None
 
-    def as_tensors(self) -> "Column":
+    def as_tensors(self) -> "RawKeys":
         if not isinstance(self.keys, np.ndarray):
             return self
         codes = None if self.codes is None else tf.constant(self.codes)
@@ -69,9 +69,9 @@ class Column(NamedTuple):
             return tensor if codes is None else tf.gather(tensor, codes)
 
         if self.keyless is None:
-            return Column(keys := whole(self.keys), self.dtype, keys, None, self.narrowest)
+            return RawKeys(keys := whole(self.keys), self.dtype, keys, None, self.narrowest)
         keys, values, keyless = map(whole, (self.keys, self.values, self.keyless))
-        return Column(keys, self.dtype, values, keyless, self.narrowest)
+        return RawKeys(keys, self.dtype, values, keyless, self.narrowest)
 
 
 def is_held(column: Any) -> bool:
@@ -94,9 +94,9 @@ def narrowest_of(casts: Casts) -> str | None:
     return min(floats, key=EXACT_BELOW.__getitem__, default=None)
 
 
-def _from_tensor(values: tf.Tensor, name: str) -> Column:
+def _from_tensor(values: tf.Tensor, name: str) -> RawKeys:
     if (dtype := values.dtype) == tf.string:
-        return Column(values, dtype, values)
+        return RawKeys(values, dtype, values)
     if dtype not in REALS:
         raise TypeError(f"column {name!r} must hold {_RULE}, got {dtype.name}")
     narrowest = narrowest_of(casts := Casts(values))
@@ -110,9 +110,9 @@ def _from_tensor(values: tf.Tensor, name: str) -> Column:
     else:
         keys = casts.without_accidents()
         keys = keys if keys.dtype == tf.int64 else tf.cast(keys, tf.int64)
-        return Column(keys, dtype, values, None, narrowest)
+        return RawKeys(keys, dtype, values, None, narrowest)
     keys = tf.where(fits, keys, tf.constant(MISSING, tf.int64))
-    return Column(keys, dtype, values, keyless, narrowest)
+    return RawKeys(keys, dtype, values, keyless, narrowest)
 
 
 def _narrowest_among(objects: np.ndarray) -> str | None:
@@ -125,13 +125,15 @@ def _narrowest_among(objects: np.ndarray) -> str | None:
     return None
 
 
-def _from_array(array: Any, name: str) -> Column:
+def _from_array(array: Any, name: str) -> RawKeys:
     cells = read_cells(array, f"column {name!r}", _RULE, remedy_for)
     cells = cells._replace(missing=cells.missing.reshape(cells.missing.shape[:1]))
     if not len(numbers := cells.values):
-        return Column(keys := np.full(cells.missing.shape, "", object), None, keys)
+        return RawKeys(keys := np.full(cells.missing.shape, "", object), None, keys)
     if cells.is_text:
-        return Column(keys := cells.filled(numbers.astype(object, copy=False), ""), tf.string, keys)
+        return RawKeys(
+            keys := cells.filled(numbers.astype(object, copy=False), ""), tf.string, keys
+        )
 
     is_bool = numbers.dtype == bool or (
         numbers.dtype == object and set(map(type, numbers)) <= {bool, np.bool_}
@@ -139,7 +141,7 @@ def _from_array(array: Any, name: str) -> Column:
     dtype = tf.bool if is_bool else tf.int64
     if np.can_cast(numbers.dtype, np.int64):
         keys = cells.filled(numbers.astype(np.int64, copy=False), MISSING)
-        return Column(keys, dtype, keys)
+        return RawKeys(keys, dtype, keys)
     narrowest = None
     if numbers.dtype == object:
         narrowest = _narrowest_among(numbers)
@@ -153,13 +155,13 @@ def _from_array(array: Any, name: str) -> Column:
     fits &= whole == numbers
     keys = cells.filled(np.where(fits, whole, MISSING), MISSING)
     if fits.all():
-        return Column(keys, dtype, keys, None, narrowest)
+        return RawKeys(keys, dtype, keys, None, narrowest)
     shown = np.where(fits, "", str(numbers[~fits][0]))  # Only the first is ever reported.
     values = cells.filled(shown.astype(object), "")
-    return Column(keys, dtype, values, cells.filled(~fits, False), narrowest)
+    return RawKeys(keys, dtype, values, cells.filled(~fits, False), narrowest)
 
 
-def read_column(column: Any, name: str) -> Column:
+def read_column(column: Any, name: str) -> RawKeys:
     """Takes one of `columns_of`."""
     if isinstance(column, Series) and (coded := factorize(column)):
         return _from_array(spans_as_text(coded[0]), name)._replace(codes=coded[1])
@@ -190,7 +192,7 @@ def is_present(keys: tf.Tensor) -> tf.Tensor:
     return tf.not_equal(keys, tf.constant(missing_key(keys.dtype), keys.dtype))
 
 
-def exact_keys(column: Column, name: str, largest: float = np.inf) -> tf.Tensor:
+def exact_keys(column: RawKeys, name: str, largest: float = np.inf) -> tf.Tensor:
     """The keys, provided that no float can have been rounded to a category of up to `largest`."""
     keys, limit = column.keys, EXACT_BELOW.get(column.narrowest or "")
     if limit is None or largest < limit:
@@ -217,14 +219,16 @@ def _kind_rule(name: str, wanted: tf.DType, example: str) -> str:
     )
 
 
-def blank_keys(column: Column, wanted: tf.DType) -> tuple[tf.Tensor, tf.Tensor]:
+def blank_keys(column: RawKeys, wanted: tf.DType) -> tuple[tf.Tensor, tf.Tensor]:
     """For a column of the wrong type: missing keys of the right one, and where it has values."""
     strays = is_present(column.keys)
     blanks = tf.fill(tf.shape(column.keys), tf.constant(missing_key(wanted), wanted))
     return blanks, strays if column.keyless is None else strays | column.keyless
 
 
-def keys_as(column: Column, name: str, wanted: tf.DType, largest: float, example: str) -> tf.Tensor:
+def keys_as(
+    column: RawKeys, name: str, wanted: tf.DType, largest: float, example: str
+) -> tf.Tensor:
     """The keys, which must be exact up to `largest`, and of that type unless all are missing."""
     if column.keys.dtype == wanted:
         return column.keys if wanted == tf.string else exact_keys(column, name, largest)
@@ -238,7 +242,7 @@ def keys_as(column: Column, name: str, wanted: tf.DType, largest: float, example
     return blanks
 
 
-def counted_keys(column: Column, name: str) -> dict[Any, int]:
+def counted_keys(column: RawKeys, name: str) -> dict[Any, int]:
     """How often each key is in a column of arrays, provided that each can be a category."""
     if column.keyless is not None:
         raise ValueError(

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from .._args.frames import as_series, refuse_reordered
 from .._args.inputs import as_reals
-from .frames import columns_of, indexed_parts, names_of
+from .select import columns_of, indexed_parts, names_of
 
 # A column may determine the labels of a few rows by chance. This share of tables with random
 # labels is refused all the same.

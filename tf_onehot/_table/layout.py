@@ -3,17 +3,14 @@
 import collections
 import dataclasses
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from .crosses import Cross
-from .hashed import Hashed
-from .numbers import Number
+from .kinds import KINDS
+from .kinds.base import Block, Column
+from .kinds.category import Vocabulary
 from .options import Options
-from .tags import Tags
-from .vocabulary import Vocabulary
-
-Source = Vocabulary | Number | Hashed | Tags
 
 
 def _distinct(names: Sequence[str]) -> list[str]:
@@ -37,53 +34,51 @@ class Layout:
         columns: All that are read, in the data's order.
     """
 
-    columns: tuple[Source, ...] = ()
+    columns: tuple[Column, ...] = ()
     crosses: tuple[Cross, ...] = ()
 
     @classmethod
-    def of(cls, columns: Iterable[Source], options: Options) -> "Layout":
-        named: dict[str, Any] = {each.name: each for each in columns}
-        crosses = (
-            Cross(members, tuple(named[name].size for name in members), buckets)
-            for members, buckets in options.crosses.items()
-        )
-        return cls(tuple(named.values()), tuple(crosses))
+    def of(cls, columns: Iterable[Column], crosses: Mapping[tuple[str, ...], int]) -> "Layout":
+        columns = tuple(columns)
+        named = {block.name: block for each in columns for block in each.blocks()}
+        made = (Cross(tuple(named[x] for x in members), size) for members, size in crosses.items())
+        return cls(columns, tuple(made))
 
     @classmethod
     def from_config(cls, columns: Sequence[Sequence[Any]], options: Options) -> "Layout":
-        def restored(name: str, facts: Any, infrequent: Sequence[int] = ()) -> Source:
-            if isinstance(facts, Sequence):
-                return options.vocabulary(name, facts, infrequent)
-            if facts["kind"] == "tags":
-                return Tags(Vocabulary(name, tuple(facts["categories"])))
-            if facts["kind"] == "hashed":
-                return Hashed(name, facts["size"], facts["holds"])
-            return Number.from_config(name, facts)
-
-        return cls.of((restored(*each) for each in columns), options)
-
-    def of_kind(self, kind: Any) -> list[Any]:
-        return [each for each in self.columns if isinstance(each, kind)]
+        """A category's entry has a list after its name, and any other has a dict with its kind."""
+        by_name = {kind.KIND: kind for kind in KINDS}
+        kinds = (
+            by_name["category" if isinstance(x[1], Sequence) else x[1]["kind"]] for x in columns
+        )
+        return cls.of(
+            (kind.from_config(x, options) for kind, x in zip(kinds, columns, strict=True)),
+            options.crosses,
+        )
 
     @functools.cached_property
     def names(self) -> list[str]:
         return [each.name for each in self.columns]
 
     @functools.cached_property
-    def blocks(self) -> list[Source | Cross]:
-        encoded = (x for x in self.columns if not isinstance(x, Number) or x.edges is not None)
-        return [*encoded, *self.crosses]
+    def blocks(self) -> list[Block]:
+        return [*(block for each in self.columns for block in each.blocks()), *self.crosses]
+
+    @functools.cached_property
+    def vocabularies(self) -> list[Vocabulary]:
+        """The blocks whose features stand for categories."""
+        return [each for each in self.blocks if isinstance(each, Vocabulary)]
 
     @functools.cached_property
     def depths(self) -> tuple[int, ...]:
         return tuple(each.depth for each in self.blocks)
 
     @functools.cached_property
-    def scaled(self) -> list[Any]:
-        return [each for each in self.of_kind(Number) if each.scale]
+    def scaled(self) -> list[Column]:
+        return [each for each in self.columns if each.scale]
 
     @functools.cached_property
-    def flagged(self) -> list[Number]:
+    def flagged(self) -> list[Column]:
         return [each for each in self.scaled if each.scale.has_gaps]
 
     @property
@@ -91,12 +86,6 @@ class Layout:
         return sum(self.depths) + len(self.scaled) + len(self.flagged)
 
     def feature_names(self) -> list[str]:
-        named, names = dict(zip(self.names, self.columns, strict=True)), []
-        for block in self.blocks:
-            if isinstance(block, Cross):
-                members = [named[x].labels() for x in block.members] if block.is_exact else None
-                names += block.labels(members)
-            else:
-                names += block.labels()[block.dropped if isinstance(block, Vocabulary) else 0 :]
+        names = [name for block in self.blocks for name in block.labels()[block.dropped :]]
         names += [each.name for each in self.scaled]
         return _distinct(names + [f"{each.name}_missing" for each in self.flagged])

@@ -15,7 +15,7 @@ from .._args.casts import MISSING
 from .._runtime.callers import is_for_onnx
 from .._runtime.constants import constant
 from .._stock.classes import join, take
-from .look_up import UNSEEN, look_up
+from .binary_search import UNSEEN, look_up
 
 BLANK = -2  # Like `UNSEEN` it lights nothing, but it is no error under `strict`.
 

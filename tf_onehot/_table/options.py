@@ -8,39 +8,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from .._args.arguments import as_int, as_static_depth
-from .frames import columns_of
-from .keys import Category, as_category, counted_keys, read_column
-from .vocabulary import Vocabulary
 
 _MOST_BINS = 2**20
-
-
-def as_vocabularies(categories: Any) -> tuple[Vocabulary, ...]:
-    if not isinstance(categories, Mapping) or not categories:
-        raise TypeError(
-            f"`categories` must be a dict with a list for each column, got {categories!r}"
-        )
-    vocabularies = []
-    for name in map(str, categories):
-        given = columns_of(categories, [name], "categories")[name]
-        if len(given.shape) != 1:
-            raise TypeError(f"`categories` must have a list for column {name!r}, got {given!r}")
-        with tf.init_scope(), tf.device("CPU"):
-            column = read_column(np.asarray(given) if tf.is_tensor(given) else given, name)
-            known = counted_keys(column, name)
-        keys = column.keys if column.codes is None else column.keys[column.codes]
-        listed = [as_category(key, column.dtype) for key in keys.ravel().tolist() if key in known]
-        for category, times in collections.Counter(listed).most_common(1):
-            if times > 1:
-                raise ValueError(
-                    f"`categories` must be distinct in column {name!r}, got {category!r} "
-                    f"{times} times"
-                )
-        vocabularies.append(Vocabulary(name, tuple(listed)))
-    return tuple(vocabularies)
 
 
 def _as_frequency(value: Any) -> int | float | None:
@@ -155,11 +126,10 @@ class Options:
         """Whether there is more to learn than `categories` could give."""
         return bool(self.special or self.min_frequency or self.max_categories)
 
-    def vocabulary(
-        self, name: str, categories: Iterable[Category], infrequent: Iterable[int] = ()
-    ) -> Vocabulary:
-        takes_unseen = self.unseen == "infrequent"
-        return Vocabulary(name, tuple(categories), tuple(infrequent), self.drop, takes_unseen)
+    def least_count(self, rows: int) -> float:
+        """How often a category must be among so many rows, to have a feature of its own."""
+        least = self.min_frequency or 0
+        return least * rows if isinstance(least, float) else least
 
     def get_config(self) -> dict[str, Any]:
         """Dicts become lists of pairs, since Keras reads some keys of a dict as its own."""

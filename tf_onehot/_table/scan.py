@@ -2,25 +2,22 @@
 
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
 from .._args.inputs import is_symbolic
-from .frames import columns_of, rows_of, shapes_of
 from .keys import as_vector, is_held
-from .tags import as_ragged
+from .kinds.base import Learner
+from .kinds.tags import as_ragged
+from .select import columns_of, rows_of, shapes_of
 
 # Enough rows to hide the cost of a step, but fewer in a wide table. Every kind of data is cut
 # alike, so that its sums round alike.
 _FEWEST_ROWS, _MOST_ROWS, _MOST_CELLS = 2**10, 2**15, 2**24
 _QUIET_SECONDS = 2.0
-
-
-class Learner(Protocol):
-    def add(self, cells: Any) -> None: ...
 
 
 def spec_of(dataset: tf.data.Dataset) -> Mapping[Any, Any]:

@@ -1,15 +1,69 @@
-"""Learns a column of numbers in one pass: its mean, deviation and quantiles."""
+"""Reads a column of numbers, and finds its mean and deviation in one pass."""
 
-from typing import Any
+import itertools
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
+import tensorflow as tf
 
-from .numbers import Number, Scale, holds_edges, narrow_floats_of, read_numbers
-from .quantiles import Quantiles
+from .._args.casts import MISSING
+from .._args.cells import read_cells
+from .._args.inputs import EXACT_BELOW
+from .keys import remedy_for
 
-# float32 keys serve while the mean is within so many deviations of 0, or of the second number
-# if they round no value. A scaled value is then off by under 1e-5, or unseen ones by 3e-4.
-_NEAR, _NEAR_IF_EXACT = 64, 4096
+
+class Scale(NamedTuple):
+    mean: float
+    deviation: float
+    has_gaps: bool  # Whether the column gets a feature for its missing values.
+    is_single: bool  # Whether float32 held every value exactly.
+    is_constant: bool = False  # Whether no two values differed. Every value then gives 0.
+
+
+def narrow_floats_of(column: Any) -> str | None:
+    """The type of an array or a Series, if that is a float type narrower than float64."""
+    name = getattr(column.dtype, "name", str(column.dtype).lower())
+    return name if name in ("bfloat16", "float16", "float32") else None
+
+
+def _is_number(text: Any) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return not text
+    return True
+
+
+def _refuse_text(cells: np.ndarray, name: str) -> NoReturn:
+    """Blames the text that made a reader take the whole column for text, if there is any."""
+    blamed = next(itertools.filterfalse(_is_number, cells.tolist()), cells[:1].tolist()[0])
+    raise TypeError(
+        f"column {name!r} must hold numbers, got {blamed!r}. Convert it, as with "
+        "`pd.to_numeric`, or name the text for a gap in `read_csv`'s `na_values`"
+    )
+
+
+def read_numbers(column: Any, name: str) -> np.ndarray:
+    """An array or a Series as floats: float64, unless it had narrower ones."""
+    cells = read_cells(column, f"column {name!r}", "numbers", remedy_for)
+    if cells.is_text and len(cells.values):
+        _refuse_text(cells.values, name)
+    is_narrow = cells.values.dtype.kind in "fV" and cells.values.itemsize < 8
+    try:
+        values = cells.values.astype(np.float32 if is_narrow else np.float64)
+    except OverflowError as error:
+        raise ValueError(f"column {name!r} must hold numbers within float64: {error}") from error
+    if cells.values.dtype == np.int64:
+        values[cells.values == MISSING] = np.nan
+    return cells.filled(values, np.nan).reshape(cells.missing.shape[:1])
+
+
+def holds_edges(floats: str, edges: tuple[float, ...]) -> bool:
+    """Whether that type tells these edges apart, and each from the whole numbers near it."""
+    if np.abs(edges).max(initial=0) >= EXACT_BELOW[floats]:
+        return False
+    rounded = np.array(edges).astype(tf.as_dtype(floats).as_numpy_dtype)
+    return len(np.unique(rounded.astype(np.float64))) == len(edges)
 
 
 class Moments:
@@ -38,39 +92,3 @@ class Moments:
         is_constant = bool(deviation <= 4 * np.spacing(abs(mean)))
         deviation = 1.0 if is_constant else deviation
         return Scale(mean, deviation, self._has_gaps, self._is_single, is_constant)
-
-
-class Statistics:
-    """`bins` is the edges, their number, or None."""
-
-    def __init__(self, name: str, is_scaled: bool, bins: tuple[float, ...] | int | None) -> None:
-        self._name, self._bins = name, bins
-        self._moments = Moments() if is_scaled else None
-        self._quantiles = Quantiles()
-        self._floats: str | None = None
-
-    def add(self, cells: Any) -> None:
-        self._floats = narrow_floats_of(cells)
-        values = read_numbers(cells, self._name).astype(np.float64, copy=False).ravel()
-        finite = values[np.isfinite(values)]
-        if isinstance(self._bins, int):
-            self._quantiles.add(finite)
-        if self._moments:
-            if len(infinite := values[np.isinf(values)]):
-                raise ValueError(
-                    f"column {self._name!r} must hold finite numbers, got {infinite[0]}: "
-                    "make it NaN if it is missing"
-                )
-            with np.errstate(over="ignore", invalid="ignore"):
-                self._moments.add(finite, len(finite) < len(values))
-
-    def number(self, needs_float64: bool) -> Number:
-        edges = self._quantiles.edges(self._bins) if isinstance(self._bins, int) else self._bins
-        is_wide = needs_float64 or not holds_edges("float32", edges or ())
-        if scale := self._moments.scale() if self._moments else None:
-            if not np.isfinite(scale.deviation):
-                raise ValueError(f"column {self._name!r} must hold numbers under 1e150, got larger")
-            near = _NEAR_IF_EXACT if scale.is_single else _NEAR
-            is_wide |= abs(scale.mean) > near * scale.deviation
-            is_wide |= not 1e-30 < scale.deviation < 1e30
-        return Number(self._name, "float64" if is_wide else "float32", scale, edges, self._floats)

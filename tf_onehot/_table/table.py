@@ -1,5 +1,7 @@
 """What a table knows of its columns, how it learns that, and how it encodes them."""
 
+import gc
+import weakref
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,14 +10,14 @@ import tensorflow as tf
 from .._runtime.tf_private import EagerTensor, without_op_callbacks
 from .adapt import learn
 from .batches import batches
-from .digests import Digests
-from .frames import columns_of, rows_of, shapes_of
+from .digests import NO_DIGESTS, Digests, digests_of, with_digests
+from .encoder import Encoder
+from .kinds.category import Vocabulary
+from .kinds.tags import as_ragged, padded
 from .labels import Targets
-from .layout import Layout, Source
-from .numbers import Number
+from .layout import Layout
 from .options import Options
-from .tags import as_ragged, padded
-from .vocabulary import Vocabulary
+from .select import columns_of, rows_of, shapes_of
 
 
 def _is_text_tensor(column: Any) -> bool:
@@ -38,32 +40,50 @@ class Table:
         options.check_roles(list(self._given))
         if options.numeric and not dtype.is_floating:
             raise ValueError(f"`dtype` must be a float type for `numeric`, got {dtype.name}")
-        self.digests, self.is_in_use = Digests(), False
+        self.digests, self.is_in_use = Digests(self._get_digests, self._put_digests), False
+        self._encoder = Encoder(Layout())
+        self._loaded = NO_DIGESTS  # Weights may be loaded before `adapt`, or after it.
+        # What was learned cannot be replaced while a graph that holds it lasts.
+        self._graphs: weakref.WeakSet[tf.Graph] = weakref.WeakSet()
         self._unnamed: list[str] = []  # The columns that `adapt` took by default.
         if given and not options.needs_data:
-            columns = (options.vocabulary(each.name, each.categories) for each in given)
-            self._take(Layout.of(columns, options))
+            self._take(Layout.from_config([each.get_config() for each in given], options))
 
     def _take(self, layout: Layout) -> None:
-        if layout == self.digests.layout:
+        if layout == self._encoder.layout:
             return
         if self.is_in_use:
             raise RuntimeError(
                 "`adapt` must not change what a layer has learned once a model or a graph "
                 "already uses it, or it was loaded: make a new layer"
             )
-        self.digests.accept(layout)
+        self._use(with_digests(layout, self._loaded, may_change=True))
+
+    def _use(self, layout: Layout) -> None:
+        self._encoder = Encoder(layout)
+        self.digests.lookups = self._encoder.words
+
+    def _get_digests(self) -> str:
+        return digests_of(self.layout) if self.is_ready else self._loaded
+
+    def _put_digests(self, digests: str) -> None:
+        if self._graphs and digests not in (NO_DIGESTS, self._get_digests()):
+            gc.collect()  # Keras builds a subclassed model in a graph that it then drops.
+        layout = with_digests(self._encoder.layout, digests, may_change=not self._graphs)
+        self._loaded = digests
+        if layout != self._encoder.layout:
+            self._use(layout)
 
     @property
     def is_ready(self) -> bool:
-        return bool(self.digests.layout.columns)
+        return bool(self._encoder.layout.columns)
 
     @property
     def layout(self) -> Layout:
         if not self.is_ready:
             way = "first" if self._given or self.options.special else "first, or give `categories`"
             raise RuntimeError(f"{self._name} is not adapted: call `adapt(data)` {way}")
-        return self.digests.layout
+        return self._encoder.layout
 
     def adapt(self, data: Any, columns: Any) -> None:
         with tf.device("CPU"):
@@ -74,16 +94,14 @@ class Table:
     def select(self, data: Any, argument: str) -> dict[str, Any]:
         return columns_of(data, self.layout.names, argument, self.options.tags)
 
-    def _keys_of(self, source: Source, column: Any, strict: bool) -> Any:
-        if isinstance(source, Number):
-            return source.keys_of(column, self._dtype)
-        return source.keys_of(column, strict)
-
     def keys(self, selected: Mapping[str, Any], strict: bool) -> dict[str, Any]:
         """A tensor for each column. Tags are ragged, unless they were given padded."""
         # The lookups are on the CPU. A NaN is a missing value here, and no numerical fault.
         with tf.device("CPU"), without_op_callbacks():
-            return {x.name: self._keys_of(x, selected[x.name], strict) for x in self.layout.columns}
+            return {
+                x.name: x.keys_of(selected[x.name], strict, self._dtype)
+                for x in self.layout.columns
+            }
 
     def as_tensors(self, data: Any, strict: bool) -> dict[str, tf.Tensor]:
         keys = self.keys(self.select(data, "data"), strict)
@@ -92,9 +110,9 @@ class Table:
 
     def encode(self, keys: Mapping[str, Any], dtype: tf.DType, strict: bool, sparse: bool) -> Any:
         if not tf.executing_eagerly():
-            self.digests.graphs.add(tf.compat.v1.get_default_graph())
+            self._graphs.add(tf.compat.v1.get_default_graph())
         with without_op_callbacks():
-            return self.digests.encoder(keys, dtype, strict, sparse)
+            return self._encoder(keys, dtype, strict, sparse)
 
     def as_dataset(
         self, data: Any, labels: Any, sample_weight: Any, strict: bool, **cutting: Any
@@ -115,7 +133,7 @@ class Table:
             return batches(keys, targets, **cutting)
 
     def get_config(self) -> dict[str, Any]:
-        columns = self.digests.layout.columns or self._given.values()
+        columns = self._encoder.layout.columns or self._given.values()
         return {
             **self.options.get_config(),
             "columns": [each.get_config() for each in columns],

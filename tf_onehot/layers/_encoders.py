@@ -34,11 +34,6 @@ def _squeezes(ids: AnyTensor | keras.KerasTensor, asked: bool | None) -> bool:
     return asked and shape.rank != 1 and shape[-1:].is_compatible_with([1])
 
 
-def _masks_by_itself(layer: keras.layers.Layer, base: type[keras.layers.Layer]) -> bool:
-    """Whether a subclass has a `compute_mask` of its own, which Keras must still call."""
-    return type(layer).compute_mask is not base.compute_mask
-
-
 class _Encoder(IdLayer):
     """What the encoders share: their options, and the type of their result."""
 
@@ -119,7 +114,7 @@ class OneHot(_Encoder):
         depth = as_static_depth(depth)
         super().__init__(depth, strict, ignore_index, sparse, **kwargs)
         self.depth, self.mask = depth, bool(mask)
-        self.supports_masking = self.mask or _masks_by_itself(self, OneHot)
+        self.supports_masking = self.mask
         self.axis = -1 if axis is None else as_int(axis, "axis")
         # Plain Python values, so that they suit any policy and fit in a config.
         self.on_value, self.off_value = (np.asarray(x).tolist() for x in (on_value, off_value))
@@ -205,7 +200,7 @@ class CategoryEncoding(_Encoder):
         super().__init__(num_tokens, strict, ignore_index, sparse, **kwargs)
         self.num_tokens = num_tokens
         self.output_mode, self.mask = output_mode, bool(mask)
-        self.supports_masking = self.mask or _masks_by_itself(self, CategoryEncoding)
+        self.supports_masking = self.mask
 
     @skip_autograph
     def __call__(self, inputs: Any, count_weights: Any = None, **kwargs: Any) -> Any:
@@ -215,9 +210,7 @@ class CategoryEncoding(_Encoder):
                     f'`count_weights` needs `output_mode="count"`, got {self.output_mode!r}'
                 )
             kwargs["count_weights"] = as_argument(count_weights, "count_weights")
-        # A subclass's own `call` need not take the argument.
-        records = self.output_mode == "one_hot" and type(self).call is CategoryEncoding.call
-        if records and isinstance(inputs, keras.KerasTensor):
+        if self.output_mode == "one_hot" and isinstance(inputs, keras.KerasTensor):
             kwargs["squeeze"] = _ends_in_one(inputs.shape)
         outer = _squeeze.set(kwargs.get("squeeze"))
         try:

@@ -13,12 +13,11 @@ from .._args.arguments import as_dtype
 from .._args.inputs import is_symbolic, is_tensor
 from .._runtime.tf_private import skip_autograph
 from .._table.decode import decode
-from .._table.frames import rows_of
 from .._table.keys import Category
-from .._table.options import Options, as_vocabularies, from_pairs
+from .._table.kinds.category import as_vocabularies
+from .._table.options import Options, from_pairs
+from .._table.select import rows_of
 from .._table.table import Table
-from .._table.tags import Tags
-from .._table.vocabulary import Vocabulary
 from ._base import Layer, Shape, public
 
 
@@ -113,7 +112,7 @@ class OneHotTable(Layer):
     @property
     def categories(self) -> dict[str, list[Category]]:
         """Each plain column's categories, the dropped and the infrequent included."""
-        return {x.name: list(x.categories) for x in self._table.layout.of_kind(Vocabulary)}
+        return {x.name: list(x.categories) for x in self._table.layout.vocabularies}
 
     @property
     def depths(self) -> tuple[int, ...]:
@@ -139,7 +138,7 @@ class OneHotTable(Layer):
         """A new `keras.Input` for each column, to begin a model with."""
         layout = self._table.layout
         return {
-            x.name: keras.Input([None] * isinstance(x, Tags), dtype=x.dtype.name, name=name)
+            x.name: keras.Input([None] * x.is_list, dtype=x.dtype.name, name=name)
             for x, name in zip(layout.columns, _input_names(layout.names), strict=True)
         }
 

@@ -39,16 +39,6 @@ void Encode(const EncodeMachine& machine, const ColumnsJob& job);
 int64_t FirstBadId(const Ids& ids, int64_t count, const int32_t* depths,
                    int64_t num_depths, std::optional<int64_t> allowed);
 
-struct LookUpJob {
-  const int64_t* keys;
-  int64_t count;
-  const int64_t *known, *ids;  // The first rises.
-  int64_t size;                // Of each of those; 1 or more.
-  int64_t* out;                // Each key's id, or -1.
-};
-
-void LookUp(const Threads& threads, const LookUpJob& job);
-
 }  // namespace tf_onehot::cpu
 
 #endif  // TF_ONEHOT_CC_ENCODE_CPU_ENCODE_H_

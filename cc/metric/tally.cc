@@ -1,4 +1,4 @@
-#include "cc/loss/tally.h"
+#include "cc/metric/tally.h"
 
 #include <algorithm>
 

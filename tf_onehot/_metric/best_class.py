@@ -1,4 +1,4 @@
-"""The place of the largest value: cc/loss/choices.h."""
+"""The place of the largest value: cc/metric/choices.h."""
 
 from collections.abc import Sequence
 

@@ -1,7 +1,7 @@
 // Which class a position's predictions choose. Ties go to the first class, and
 // neither NaN nor -inf is ever chosen.
-#ifndef TF_ONEHOT_CC_LOSS_CHOICES_H_
-#define TF_ONEHOT_CC_LOSS_CHOICES_H_
+#ifndef TF_ONEHOT_CC_METRIC_CHOICES_H_
+#define TF_ONEHOT_CC_METRIC_CHOICES_H_
 
 #include <cstdint>
 #include <vector>
@@ -29,4 +29,4 @@ void LabelInTop(const Machine& machine, const Labelled& job, int64_t k,
 
 }  // namespace tf_onehot::cpu
 
-#endif  // TF_ONEHOT_CC_LOSS_CHOICES_H_
+#endif  // TF_ONEHOT_CC_METRIC_CHOICES_H_

@@ -1,15 +1,15 @@
-"""What the metrics need of each class: cc/loss/tally.h."""
+"""What the metrics need of each class: cc/metric/tally.h."""
 
 from collections.abc import Sequence
 
 import tensorflow as tf
 
+from .._loss.positions import Positions
 from .._runtime.constants import constant
 from .._runtime.dispatch import Op
 from .._runtime.nans import with_nans
 from .._runtime.signature import Signature
 from .._stock.classes import flatten, wide_classes
-from .positions import Positions
 
 
 def _stock(

@@ -1,33 +1,60 @@
 """A column whose values go to buckets, as by Keras's `Hashing`."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from .._args.checks import refuse_onnx
-from .faults import refuse
-from .keys import check_kind, insist_on_floats, is_present, keys_as, read_column
-from .lookups import BLANK
+from ..._args.checks import refuse_onnx
+from ..counts import KeyType
+from ..faults import refuse
+from ..keys import insist_on_floats, is_present, keys_as, read_column
+from ..lookups import BLANK
+from ..options import Options
+from .base import Column, Finder, Ids, Keys, Learner, Request
+
+
+class _Finder(Finder):
+    def __call__(self, keys: Keys, strict: bool) -> list[Ids]:
+        ids = tf.stack([each.ids_of(keys[each.name]) for each in self.columns], axis=1)
+        return [Ids(self.columns, ids, ids)]
+
+
+class _Learner(KeyType):
+    def __init__(self, name: str, buckets: int) -> None:
+        super().__init__(name)
+        self._buckets = buckets
+
+    def finish(self, rows: int) -> "Hashed":
+        dtype = self.dtype or tf.string
+        holds = dtype.name if dtype in (tf.string, tf.bool) else "int64"
+        return Hashed(self.name, self._buckets, holds)
 
 
 @dataclasses.dataclass(frozen=True)
-class Hashed:
+class Hashed(Column):
     """`holds` is "string", "int64" or "bool", each of which is hashed as its text."""
 
     name: str
     size: int
     holds: str
 
-    @property
-    def dtype(self) -> tf.DType:
-        """That of the keys."""
-        return tf.string if self.holds == "string" else tf.int64
+    KIND, FINDER = "hashed", _Finder
+
+    @classmethod
+    def learner(cls, request: Request) -> Learner | None:
+        buckets = request.options.hashed.get(request.name)
+        return _Learner(request.name, buckets) if buckets else None
+
+    @classmethod
+    def from_config(cls, config: Sequence[Any], options: Options) -> "Hashed":
+        return cls(config[0], config[1]["size"], config[1]["holds"])
 
     @property
-    def depth(self) -> int:
-        return self.size
+    def dtype(self) -> tf.DType:
+        return tf.string if self.holds == "string" else tf.int64
 
     def labels(self) -> list[str]:
         return [f"{self.name}_{bucket}" for bucket in range(self.size)]
@@ -39,11 +66,8 @@ class Hashed:
     def get_config(self) -> list[Any]:
         return [self.name, {"kind": "hashed", "size": self.size, "holds": self.holds}]
 
-    def check_type(self, dtype: tf.DType) -> None:
-        check_kind(self.name, self.dtype, dtype)
-
-    def keys_of(self, given: Any, strict: bool) -> tf.Tensor:
-        del strict  # Any value has a bucket, so to light nothing would lose it.
+    def keys_of(self, given: Any, strict: bool, result: tf.DType) -> tf.Tensor:
+        """A number that cannot be hashed is an error even without `strict`, or it would be lost."""
         column = read_column(given, self.name).as_tensors()
         keys = keys_as(column, self.name, self.dtype, np.inf, "")
         if self.dtype != tf.int64 or column.keyless is None:

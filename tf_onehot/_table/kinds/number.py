@@ -3,76 +3,85 @@
 import dataclasses
 import functools
 import itertools
-from typing import Any, NamedTuple, NoReturn
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from .._args.casts import MISSING, Casts
-from .._args.cells import read_cells
-from .._args.inputs import EXACT_BELOW, HALVES, REALS
-from .._runtime.callers import is_for_onnx
-from .._runtime.constants import constant
-from .._runtime.nans import nan_where
-from .keys import as_vector, check_kind, insist_on_floats, is_held, narrowest_of, remedy_for
+from ..._args.casts import MISSING, Casts
+from ..._args.inputs import EXACT_BELOW, HALVES, REALS
+from ..._runtime.callers import is_for_onnx
+from ..._runtime.constants import constant
+from ..._runtime.nans import nan_where
+from ..keys import as_vector, insist_on_floats, is_held, narrowest_of
+from ..lookups import BLANK
+from ..options import Options
+from ..quantiles import Quantiles
+from ..statistics import Moments, Scale, holds_edges, narrow_floats_of, read_numbers
+from .base import Block, Column, Finder, Ids, Keys, Learner, Request, other_weights
 
 # A value may have been rounded by this share of a deviation. The result of a half type is rounded
 # by more, and then this many of its own last places are allowed.
 _ROUNDING, _LAST_PLACES = 1e-3, 16
-
-
-class Scale(NamedTuple):
-    mean: float
-    deviation: float
-    has_gaps: bool  # Whether the column gets a feature for its missing values.
-    is_single: bool  # Whether float32 held every value exactly.
-    is_constant: bool = False  # Whether no two values differed. Every value then gives 0.
-
-
-def narrow_floats_of(column: Any) -> str | None:
-    """The type of an array or a Series, if that is a float type narrower than float64."""
-    name = getattr(column.dtype, "name", str(column.dtype).lower())
-    return name if name in ("bfloat16", "float16", "float32") else None
-
-
-def _is_number(text: Any) -> bool:
-    try:
-        float(text)
-    except ValueError:
-        return not text
-    return True
-
-
-def _refuse_text(cells: np.ndarray, name: str) -> NoReturn:
-    """Blames the text that made a reader take the whole column for text, if there is any."""
-    blamed = next(itertools.filterfalse(_is_number, cells.tolist()), cells[:1].tolist()[0])
-    raise TypeError(
-        f"column {name!r} must hold numbers, got {blamed!r}. Convert it, as with "
-        "`pd.to_numeric`, or name the text for a gap in `read_csv`'s `na_values`"
-    )
-
-
-def read_numbers(column: Any, name: str) -> np.ndarray:
-    """An array or a Series as floats: float64, unless it had narrower ones."""
-    cells = read_cells(column, f"column {name!r}", "numbers", remedy_for)
-    if cells.is_text and len(cells.values):
-        _refuse_text(cells.values, name)
-    is_narrow = cells.values.dtype.kind in "fV" and cells.values.itemsize < 8
-    try:
-        values = cells.values.astype(np.float32 if is_narrow else np.float64)
-    except OverflowError as error:
-        raise ValueError(f"column {name!r} must hold numbers within float64: {error}") from error
-    if cells.values.dtype == np.int64:
-        values[cells.values == MISSING] = np.nan
-    return cells.filled(values, np.nan).reshape(cells.missing.shape[:1])
+# float32 keys serve while the mean is within so many deviations of 0, or of the second number
+# if they round no value. A scaled value is then off by under 1e-5, or unseen ones by 3e-4.
+_NEAR, _NEAR_IF_EXACT = 64, 4096
 
 
 def _shown(edge: float) -> str:
     return np.format_float_positional(edge, trim="-") if 1e-9 < abs(edge) < 1e19 else f"{edge:g}"
 
 
+class _Learner:
+    def __init__(self, request: Request) -> None:
+        self._name, self._bins = request.name, request.options.bins.get(request.name)
+        self._moments = Moments() if request.name in request.options.numeric else None
+        self._needs_float64 = request.dtype == tf.float64
+        self._quantiles = Quantiles()
+        self._floats: str | None = None
+
+    def add(self, cells: Any) -> None:
+        self._floats = narrow_floats_of(cells)
+        values = read_numbers(cells, self._name).astype(np.float64, copy=False).ravel()
+        finite = values[np.isfinite(values)]
+        if isinstance(self._bins, int):
+            self._quantiles.add(finite)
+        if self._moments:
+            if len(infinite := values[np.isinf(values)]):
+                raise ValueError(
+                    f"column {self._name!r} must hold finite numbers, got {infinite[0]}: "
+                    "make it NaN if it is missing"
+                )
+            with np.errstate(over="ignore", invalid="ignore"):
+                self._moments.add(finite, len(finite) < len(values))
+
+    def finish(self, rows: int) -> "Number":
+        edges = self._quantiles.edges(self._bins) if isinstance(self._bins, int) else self._bins
+        is_wide = self._needs_float64 or not holds_edges("float32", edges or ())
+        if scale := self._moments.scale() if self._moments else None:
+            if not np.isfinite(scale.deviation):
+                raise ValueError(f"column {self._name!r} must hold numbers under 1e150, got larger")
+            near = _NEAR_IF_EXACT if scale.is_single else _NEAR
+            is_wide |= abs(scale.mean) > near * scale.deviation
+            is_wide |= not 1e-30 < scale.deviation < 1e30
+        return Number(self._name, "float64" if is_wide else "float32", scale, edges, self._floats)
+
+
+class _Finder(Finder):
+    def __call__(self, keys: Keys, strict: bool) -> list[Ids]:
+        results = []
+        for dtype in (tf.float32, tf.float64):
+            if group := [x for x in self.columns if x.edges is not None and x.dtype == dtype]:
+                bins = tf.stack([each.bins_of(keys[each.name]) for each in group], axis=1)
+                gaps = tf.math.is_nan(tf.stack([keys[each.name] for each in group], axis=1))
+                ids = tf.where(gaps, constant(BLANK, tf.int64), tf.cast(bins, tf.int64))
+                results.append(Ids(group, ids, ids))
+        return results
+
+
 @dataclasses.dataclass(frozen=True)
-class Number:
+class Number(Column):
     """What a table knows of the column.
 
     Attributes:
@@ -85,17 +94,24 @@ class Number:
 
     name: str
     precision: str
-    scale: Scale | None
-    edges: tuple[float, ...] | None
+    scale: Scale | None = None
+    edges: tuple[float, ...] | None = None
     adapted_from: str | None = None
 
+    KIND, FINDER = "number", _Finder
     dtype = property(lambda self: tf.as_dtype(self.precision))
+
+    @classmethod
+    def learner(cls, request: Request) -> Learner | None:
+        name, options = request[:2]
+        return _Learner(request) if name in options.numeric or name in options.bins else None
 
     @property
     def size(self) -> int:
         return 0 if self.edges is None else len(self.edges) + 1
 
-    depth = size
+    def blocks(self) -> Sequence[Block]:
+        return [] if self.edges is None else [self]
 
     def labels(self) -> list[str]:
         bounds = ["-inf", *map(_shown, self.edges or ()), "inf"]
@@ -112,7 +128,8 @@ class Number:
         return [self.name, self.digest]
 
     @classmethod
-    def from_config(cls, name: str, config: dict[str, Any]) -> "Number":
+    def from_config(cls, entry: Sequence[Any], options: Options | None = None) -> "Number":
+        name, config = entry
         scale, edges = config["scale"] and Scale(*config["scale"]), config["edges"]
         if scale and not (np.isfinite(scale[:2]).all() and scale.deviation > 0):
             raise ValueError(
@@ -124,8 +141,24 @@ class Number:
         edges = None if edges is None else tuple(edges)
         return cls(name, config["precision"], scale, edges, config.get("adapted_from"))
 
-    def check_type(self, dtype: tf.DType) -> None:
-        check_kind(self.name, self.dtype, dtype)
+    def _is_close_to(self, other: "Number") -> bool:
+        """Whether the two differ only as sums in another order do."""
+        if self.edges != other.edges or not (self.scale and other.scale):
+            return (self.edges, self.scale) == (other.edges, other.scale)
+        return np.allclose(self.scale[:2], other.scale[:2], 1e-14, 1e-7 * self.scale.deviation)
+
+    def with_digest(self, digest: Any, may_change: bool) -> Column:
+        """The digest is all that was learned, and replaces that if the features are the same."""
+        if not isinstance(digest, dict):
+            return super().with_digest(digest, may_change)
+        saved, remedy = Number.from_config([self.name, digest]), None
+        if len({(x.precision, x.size, x.scale and x.scale.has_gaps) for x in (saved, self)}) == 1:
+            if may_change or saved._is_close_to(self):
+                return saved if may_change else self
+            remedy = "A graph holds its own: load the weights before the model is first run."
+        elif saved.edges is not None and saved.size != self.size:
+            remedy = f"Give `bins` the saved edges for it, {list(saved.edges)}."
+        raise other_weights(self.name, "mean, deviation and bins", remedy)
 
     def _too_large_for(self, floats: str, result: tf.DType) -> float | None:
         """The size from which values that were such floats are too coarse, if any are."""
@@ -178,8 +211,7 @@ class Number:
         )
         return tf.where(tf.equal(values, low), tf.maximum(values, edge), values)
 
-    def keys_of(self, given: Any, result: tf.DType) -> tf.Tensor:
-        """Takes the type of the table's result too."""
+    def keys_of(self, given: Any, strict: bool, result: tf.DType) -> tf.Tensor:
         if is_held(given):
             floats = narrow_floats_of(given)
             values = tf.constant(read_numbers(given, self.name))
@@ -226,11 +258,3 @@ def _search(values: tf.Tensor, edges: Any) -> tf.Tensor:
         return tf.zeros_like(values, tf.int32)
     found = tf.searchsorted(constant(edges, tf.float64), tf.reshape(values, [-1]), side="right")
     return tf.reshape(found, tf.shape(values))
-
-
-def holds_edges(floats: str, edges: tuple[float, ...]) -> bool:
-    """Whether that type tells these edges apart, and each from the whole numbers near it."""
-    if np.abs(edges).max(initial=0) >= EXACT_BELOW[floats]:
-        return False
-    rounded = np.array(edges).astype(tf.as_dtype(floats).as_numpy_dtype)
-    return len(np.unique(rounded.astype(np.float64))) == len(edges)

@@ -6,8 +6,8 @@
 //   labelled  those where it is the label.
 //
 // A bad label makes the first class's last two NaN.
-#ifndef TF_ONEHOT_CC_LOSS_TALLY_H_
-#define TF_ONEHOT_CC_LOSS_TALLY_H_
+#ifndef TF_ONEHOT_CC_METRIC_TALLY_H_
+#define TF_ONEHOT_CC_METRIC_TALLY_H_
 
 #include <cstdint>
 
@@ -32,4 +32,4 @@ void Tally(const Machine& machine, const TallyJob& job, double* scratch,
 
 }  // namespace tf_onehot::cpu
 
-#endif  // TF_ONEHOT_CC_LOSS_TALLY_H_
+#endif  // TF_ONEHOT_CC_METRIC_TALLY_H_

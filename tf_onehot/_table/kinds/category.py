@@ -1,33 +1,106 @@
 """A column of categories, and the id of each."""
 
+import collections
 import dataclasses
 import functools
 import hashlib
 import itertools
 import json
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from .._args.casts import MISSING
-from .faults import KNOWN, refuse
-from .frames import folded
-from .keys import (
+from ..._args.casts import MISSING
+from ..._runtime.constants import constant
+from ..binary_search import UNSEEN
+from ..counts import Counts, find_infrequent
+from ..faults import KNOWN, refuse
+from ..keys import (
     Category,
     as_category,
     as_key,
     blank_keys,
     check_kind,
+    counted_keys,
     insist_on_floats,
     keys_as,
     read_column,
 )
-from .lookups import BLANK
+from ..lookups import BLANK, Lookup
+from ..options import Options
+from ..select import columns_of, folded
+from .base import Column, Finder, Ids, Keys, Learner, Request
+
+# A column that no one named is refused if it has this many values, and this share of them differ.
+_ENOUGH_TO_TELL, _NEARLY_ALL = 100, 0.9
+
+
+def lookup_for(group: Sequence["Vocabulary"]) -> Lookup:
+    """For vocabularies whose keys have one type."""
+    keys = [list(map(as_key, each.categories)) for each in group]
+    return Lookup(keys, [each.ids for each in group], group[0].dtype == tf.string)
+
+
+def _as_features(ids: tf.Tensor, group: Sequence["Vocabulary"]) -> tf.Tensor:
+    """The ids, with the unseen where they are wanted, and without the dropped."""
+    if any(each.unseen_id is not None for each in group):
+        instead = [UNSEEN if each.unseen_id is None else each.unseen_id for each in group]
+        ids = tf.where(tf.equal(ids, UNSEEN), constant(instead, tf.int64), ids)
+    if any(each.dropped for each in group):
+        dropped = constant([each.dropped for each in group], tf.int64)
+        kept = tf.where(ids >= dropped, ids - dropped, constant(BLANK, tf.int64))
+        ids = tf.where(tf.equal(ids, UNSEEN), ids, kept)
+    return ids
+
+
+class CategoryFinder(Finder):
+    def __init__(self, columns: Sequence["Vocabulary"]) -> None:
+        groups = ([x for x in columns if x.dtype == dtype] for dtype in (tf.string, tf.int64))
+        self._groups = [(group, lookup_for(group)) for group in groups if group]
+        self.words = [lookup.words for _, lookup in self._groups if lookup.words]
+
+    def __call__(self, keys: Keys, strict: bool) -> list[Ids]:
+        results = []
+        for group, lookup in self._groups:
+            names = [each.name for each in group]
+            ids = _as_features(found := lookup(columns := [keys[x] for x in names]), group)
+            if strict:
+                ids = refuse(tf.equal(ids, UNSEEN), columns, names, KNOWN, ids)
+            results.append(Ids(group, found, ids))
+        return results
+
+
+class CategoryLearner(Counts):
+    def __init__(self, request: Request) -> None:
+        super().__init__(request.name, request.whole)
+        self._request = request
+
+    def finish(self, rows: int) -> "Vocabulary":
+        counts, options, given = self.counts(), self._request.options, self._request.given
+        if given and self.dtype:
+            given.check_type(self.dtype)
+        values = sum(counts.values())
+        is_unique = values >= _ENOUGH_TO_TELL and len(counts) >= _NEARLY_ALL * values
+        if is_unique and not self._request.is_named:
+            raise ValueError(
+                f"column {self.name!r} must repeat its values to be categorical, got "
+                f"{len(counts):,} distinct ones among {values:,}: a model would learn little from "
+                "each, and would store them all. Name it in `hashed`, `numeric` or `bins`, or "
+                "leave it out with `columns`. To keep it as categories, name it in `columns`."
+            )
+        categories = given.categories if given else list(counts)
+        times = [counts.get(category, 0) for category in categories]
+        ranks = range(len(times)) if given else categories
+        infrequent = find_infrequent(
+            times, ranks, options.least_count(rows), options.max_categories
+        )
+        return Vocabulary.from_config([self.name, categories, infrequent], options)
 
 
 @dataclasses.dataclass(frozen=True)
-class Vocabulary:
+class Vocabulary(Column):
     """A column's categories, in order.
 
     Attributes:
@@ -41,6 +114,18 @@ class Vocabulary:
     infrequent: tuple[int, ...] = ()
     drop: str | None = None
     takes_unseen: bool = False
+
+    KIND, FINDER = "category", CategoryFinder
+
+    @classmethod
+    def learner(cls, request: Request) -> Learner:
+        return CategoryLearner(request)
+
+    @classmethod
+    def from_config(cls, config: Sequence[Any], options: Options) -> "Vocabulary":
+        name, categories, infrequent = config
+        takes_unseen = options.unseen == "infrequent"
+        return cls(name, tuple(categories), tuple(infrequent), options.drop, takes_unseen)
 
     @functools.cached_property
     def dtype(self) -> tf.DType:
@@ -66,10 +151,6 @@ class Vocabulary:
         return int(drops and self.size > 0)
 
     @property
-    def depth(self) -> int:
-        return self.size - self.dropped
-
-    @property
     def unseen_id(self) -> int | None:
         return self.size - 1 if self.takes_unseen and self.infrequent else None
 
@@ -79,7 +160,6 @@ class Vocabulary:
         return [x for i, x in enumerate(self.categories) if i not in rare] + [None] * bool(rare)
 
     def labels(self) -> list[str]:
-        """A name for each id."""
         return [f"{self.name}_{'infrequent_sklearn' if x is None else x}" for x in self.values()]
 
     @functools.cached_property
@@ -134,8 +214,7 @@ class Vocabulary:
                     "everywhere, as with `.str.strip()`, or `skipinitialspace=True` in `read_csv`"
                 )
 
-    def keys_of(self, given: Any, strict: bool, place: str = "in row") -> tf.Tensor:
-        """The column's keys, in this vocabulary's type."""
+    def keys_of(self, given: Any, strict: bool, result: Any, place: str = "in row") -> tf.Tensor:
         column = read_column(given, self.name)
         if isinstance(column.keys, np.ndarray) and column.dtype == self.dtype == tf.string:
             self._refuse_respelled(column.keys.ravel())
@@ -152,3 +231,28 @@ class Vocabulary:
             values = [column.values]  # Numbers, which may have been written out.
             return refuse(unseen, values, [self.name], KNOWN, keys, insist_on_floats, place, False)
         return keys
+
+
+def as_vocabularies(categories: Any) -> tuple[Vocabulary, ...]:
+    if not isinstance(categories, Mapping) or not categories:
+        raise TypeError(
+            f"`categories` must be a dict with a list for each column, got {categories!r}"
+        )
+    vocabularies = []
+    for name in map(str, categories):
+        given = columns_of(categories, [name], "categories")[name]
+        if len(given.shape) != 1:
+            raise TypeError(f"`categories` must have a list for column {name!r}, got {given!r}")
+        with tf.init_scope(), tf.device("CPU"):
+            column = read_column(np.asarray(given) if tf.is_tensor(given) else given, name)
+            known = counted_keys(column, name)
+        keys = column.keys if column.codes is None else column.keys[column.codes]
+        listed = [as_category(key, column.dtype) for key in keys.ravel().tolist() if key in known]
+        for category, times in collections.Counter(listed).most_common(1):
+            if times > 1:
+                raise ValueError(
+                    f"`categories` must be distinct in column {name!r}, got {category!r} "
+                    f"{times} times"
+                )
+        vocabularies.append(Vocabulary(name, tuple(listed)))
+    return tuple(vocabularies)

@@ -1,4 +1,4 @@
-"""Learns a column of categories: counts them, and finds the infrequent ones."""
+"""Counts a column's categories, and finds the infrequent ones."""
 
 import collections
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from .._args.frames import Series, categories_of, is_coded, is_pandas_categorica
 from .keys import AS_TEXT, Category, as_category, counted_keys, read_column
 
 
-class Kind:
+class KeyType:
     """Whether one column holds text, bools or other numbers."""
 
     def __init__(self, name: str) -> None:
@@ -34,7 +34,7 @@ class Kind:
         return keys
 
 
-class Tally(Kind):
+class Counts(KeyType):
     """How often each value of one column has occurred. `source` is the column, if whole."""
 
     def __init__(self, name: str, source: Any = None) -> None:

@@ -1,14 +1,15 @@
-"""Whether each label is among the best classes: cc/loss/choices.h."""
+"""Whether each label is among the best classes: cc/metric/choices.h."""
 
 from collections.abc import Sequence
 
 import tensorflow as tf
 
-from .._encode.best_class import lowest
+from .._args.inputs import sum_type
+from .._loss.positions import Positions, labelled
 from .._runtime.constants import constant
 from .._runtime.dispatch import Op
 from .._stock.classes import below, flatten, join, take
-from .positions import Positions, labelled, sum_type
+from .best_class import lowest
 
 
 def _stock(

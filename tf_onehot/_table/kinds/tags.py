@@ -1,16 +1,22 @@
 """A column whose cells are lists of categories. Its keys are ragged, or padded with gaps."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from .._args.inputs import is_symbolic
-from .._args.lists import read_lists
-from .keys import is_held, missing_key
-from .tally import Tally
-from .vocabulary import Vocabulary
+from ..._args.inputs import flat_values, is_symbolic, with_flat_values
+from ..._args.lists import read_lists
+from ..._stock.classes import flatten
+from ..binary_search import UNSEEN
+from ..counts import Counts
+from ..faults import KNOWN, refuse
+from ..keys import is_held, missing_key
+from ..options import Options
+from .base import Column, Finder, Ids, Keys, Learner, Request
+from .category import Vocabulary, lookup_for
 
 _PLACE = "as tag number"
 
@@ -36,22 +42,55 @@ def padded(keys: tf.Tensor | tf.RaggedTensor) -> tf.Tensor:
     return keys.to_tensor(tf.constant(missing_key(keys.dtype), keys.dtype))
 
 
-class TagTally(Tally):
+class _Finder(Finder):
+    def __init__(self, columns: Sequence["Tags"]) -> None:
+        self._lookups = [(each, lookup_for([each.vocabulary])) for each in columns]
+        self.words = [lookup.words for _, lookup in self._lookups if lookup.words]
+
+    def __call__(self, keys: Keys, strict: bool) -> list[Ids]:
+        results = []
+        for column, lookup in self._lookups:
+            own = keys[column.name]
+            ids = lookup([flat := flatten(flat_values(own))])
+            if isinstance(own, tf.RaggedTensor):
+                ids = flatten(ids)
+            else:
+                (ids := tf.reshape(ids, tf.shape(own))).set_shape(own.shape)
+            if strict:
+                is_unseen = with_flat_values(own, tf.equal(ids, UNSEEN))
+                ids = refuse(is_unseen, [flat], [column.name], KNOWN, ids)
+            results.append(Ids([column], None, with_flat_values(own, ids)))
+        return results
+
+
+class _Learner(Counts):
     def add(self, cells: Any) -> None:
         if isinstance(cells, tf.RaggedTensor):
             super().add(cells.values.numpy())
         else:
             super().add(read_lists(cells, f"column {self.name!r}").items)
 
+    def finish(self, rows: int) -> "Tags":
+        return Tags(Vocabulary(self.name, tuple(self.counts())))
+
 
 @dataclasses.dataclass(frozen=True)
-class Tags:
+class Tags(Column):
     vocabulary: Vocabulary
 
+    KIND, FINDER, is_list = "tags", _Finder, True
     name = property(lambda self: self.vocabulary.name)
     dtype = property(lambda self: self.vocabulary.dtype)
-    depth = property(lambda self: self.vocabulary.depth)
+    size = property(lambda self: self.vocabulary.size)
     digest = property(lambda self: f"tags {self.vocabulary.digest}")
+
+    @classmethod
+    def learner(cls, request: Request) -> Learner | None:
+        return _Learner(request.name) if request.name in request.options.tags else None
+
+    @classmethod
+    def from_config(cls, config: Sequence[Any], options: Options) -> "Tags":
+        return cls(Vocabulary(config[0], tuple(config[1]["categories"])))
 
     def labels(self) -> list[str]:
         return self.vocabulary.labels()
@@ -65,24 +104,24 @@ class Tags:
     def _ragged_keys_of(self, given: Any, strict: bool) -> tf.RaggedTensor:
         if not is_held(given):
             rows = as_ragged(given)
-            return rows.with_values(self.vocabulary.keys_of(rows.values, strict, _PLACE))
+            return rows.with_values(self.vocabulary.keys_of(rows.values, strict, None, _PLACE))
         items, lengths = read_lists(given, f"column {self.name!r}")
         keys, splits = (
-            self.vocabulary.keys_of(items, strict, _PLACE),
+            self.vocabulary.keys_of(items, strict, None, _PLACE),
             np.append(0, np.cumsum(lengths)),
         )
         return tf.RaggedTensor.from_row_splits(keys, splits, validate=False)
 
-    def keys_of(self, given: Any, strict: bool) -> tf.Tensor | tf.RaggedTensor:
+    def keys_of(self, given: Any, strict: bool, result: tf.DType) -> tf.Tensor | tf.RaggedTensor:
         if is_symbolic(given):
-            return self.vocabulary.keys_of(given, strict)  # Which says what is wrong.
+            return self.vocabulary.keys_of(given, strict, result)  # Which says what is wrong.
         if isinstance(given, tf.SparseTensor) and given.shape.rank == 1:
             given = given.values
         if is_held(given) and not given.shape:  # The list of a single row.
             return self._ragged_keys_of(np.ravel(given), strict).values
         if is_held(given) or isinstance(given, tf.RaggedTensor | tf.SparseTensor):
             return self._ragged_keys_of(given, strict)
-        keys = self.vocabulary.keys_of(flat := tf.reshape(given, [-1]), strict, _PLACE)
+        keys = self.vocabulary.keys_of(flat := tf.reshape(given, [-1]), strict, None, _PLACE)
         if keys is flat:
             return tf.convert_to_tensor(given)
         return tf.ensure_shape(tf.reshape(keys, tf.shape(given)), given.shape)

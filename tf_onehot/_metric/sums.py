@@ -5,15 +5,15 @@ from typing import Any
 import tensorflow as tf
 
 from .._args.inputs import mask_of
-from .._encode.best_class import best_class
+from .._loss.arguments import IgnoreClass
+from .._loss.labels import Labels
+from .._loss.losses import crossentropy, read_predictions
+from .._loss.sample_weights import spread
+from .._loss.shared import made_before, shared
 from .._runtime.constants import constant
 from .._runtime.nans import with_nans
-from .arguments import IgnoreClass
+from .best_class import best_class
 from .in_top import label_in_top
-from .labels import Labels
-from .losses import crossentropy, read_predictions
-from .sample_weights import spread
-from .shared import made_before, shared
 from .tally import tally
 
 _CLASSES_RULE = "`num_classes` must be the size of `y_pred` along `axis`, got"

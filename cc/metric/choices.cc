@@ -1,6 +1,6 @@
-#include "cc/loss/choices.h"
+#include "cc/metric/choices.h"
 
-#define TF_ONEHOT_LOOPS "cc/loss/choices_loops.h"
+#define TF_ONEHOT_LOOPS "cc/metric/choices_loops.h"
 #include "cc/loss/loops_for.h"
 
 namespace tf_onehot::cpu {

@@ -1,7 +1,6 @@
-// The search that gives a table's scattered numbers their ids.
-#include <algorithm>
+#include "cc/table/look_up.h"
 
-#include "cc/encode/cpu/encode.h"
+#include <algorithm>
 
 namespace tf_onehot::cpu {
 namespace {

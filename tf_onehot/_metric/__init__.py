@@ -1,0 +1,1 @@
+"""The ops of the metrics. They take labels as the losses do."""
