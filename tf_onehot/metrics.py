@@ -23,11 +23,11 @@ _AVERAGES = ("macro", "micro", "weighted", None)
 
 
 class _IdMetric(keras.metrics.Metric):
-    """Its state is sums over all positions seen, so batches and replicas may be of any size."""
+    """A metric's state is sums over all positions seen, so batches may be of any size."""
 
     _OPTIONS: tuple[str, ...] = ()
     _HIGHER_IS_BETTER = True
-    _asks_the_loss = True  # So `compile` gives it its arguments as they are.
+    _asks_the_loss = True  # `_loss/compiled.py` then passes the arguments on unchanged.
 
     def __init__(
         self, shape: tuple[int, ...], ignore_class: Any, axis: int, name: str | None, dtype: Any
@@ -169,7 +169,7 @@ class _Overlap(_IdMetric):
         self.target_class_ids = target_class_ids
 
     def _ratio(self, hits: tf.Tensor, sizes: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """Its two terms. `sizes` is how often a class is chosen, plus how often it is the label."""
+        """Numerator and denominator. `sizes` counts a class as the choice and as the label."""
         raise NotImplementedError
 
     def _sums_of(self, y_true: Any, y_pred: Any, weights: Any, ignored: list[int]) -> tf.Tensor:

@@ -16,7 +16,7 @@ _serializable = keras.saving.register_keras_serializable("tf_onehot")
 
 
 class _Rule(NamedTuple):
-    """As cc/update/update.h has it. The slots go by the names of the namesake's lists."""
+    """A rule of cc/update/update.h. `slots` names the lists in which Keras keeps its state."""
 
     name: str
     slots: Sequence[str]
@@ -29,7 +29,7 @@ def _as_number(x: Any, dtype: tf.DType) -> tf.Tensor:
 
 
 class _Lazy(keras.optimizers.Optimizer):
-    """Goes before a namesake, which keeps the arguments, the slots and all other variables."""
+    """A mixin for a Keras optimizer, which keeps the options, slots and all other variables."""
 
     def _rule(self, rate: tf.Tensor) -> _Rule:
         raise NotImplementedError

@@ -18,7 +18,7 @@ def as_int(value: Any, name: str) -> int:
     if type(value) is int:
         return value
     known = tf.get_static_value(value) if isinstance(value, tf.Tensor) else value
-    # As in `labels.max() + 1` of float labels, which stock takes too.
+    # A whole float, such as `labels.max() + 1`, is a depth for stock too.
     if isinstance(value, np.floating) and value.is_integer():
         return int(value)
     if not isinstance(known, bool | np.bool_):
@@ -76,7 +76,7 @@ def as_ignore_index(value: Any) -> int | None:
 
 
 def ignored_class(ignore_index: int | None) -> int:
-    """The ops' `ignore_index` attr. An id beyond any depth lights nothing anyway."""
+    """The ops' `ignore_index` attr. An id beyond any depth gives zeros anyway."""
     return ignore_index if ignore_index is not None and 0 <= ignore_index < MAX_DEPTH else -1
 
 

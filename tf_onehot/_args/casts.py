@@ -25,7 +25,7 @@ _TAKE = {"StridedSlice", "Slice", "GatherV2", "Split", "SplitV", "Unpack"}
 _JOIN = {"ConcatV2", "Pack"}
 _MOVE = {"Identity", "StopGradient", "EnsureShape", "Squeeze", "ExpandDims", "Reshape", "Transpose"}
 _MOVE |= {"ReverseV2", "Tile", "BroadcastTo", "Pad"} | _TAKE | _JOIN
-# Which of their inputs hold the values, if not the first.
+# For those ops whose values are not in the first input, the inputs that hold them.
 _VALUES = {"Split": slice(1, 2), "ConcatV2": slice(-1), "Pack": slice(None)}
 # What a model is fed comes from one of these.
 _FED = {"Placeholder", "Const", "IteratorGetNext", "OptionalGetValue"}
@@ -86,13 +86,13 @@ def _traced_stops(x: tf.Tensor, classes: tuple[int, ...]) -> Iterator[Stop]:
         yield Stop(x.dtype.name, most, False)
         if x.op.type not in _JOIN:
             pending += [(part, classes, is_whole and x.op.type not in _TAKE) for part in parts]
-        elif is_whole and parts:  # Or some of them may never reach the layer.
+        elif is_whole and parts:  # After a slice, some parts may never reach the layer.
             pairs = zip(parts, _classes_of_parts(x, classes), strict=True)
             pending += [(part, own, True) for part, own in pairs]
 
 
 def _cast_again(source: tf.Tensor, dtype: tf.DType, imposed: str | None) -> tf.Tensor | None:
-    """As int64, unless the cast to this integer `dtype` can have had no accident."""
+    """`source` as int64, or None if its cast to the integer `dtype` cannot have changed an id."""
     if source.dtype in FLOATS:
         single = tf.cast(source, tf.float32)  # TFLite has few ops for the others.
         whole = tf.cast(source if source.dtype == tf.float64 else single, tf.int64)
@@ -154,7 +154,7 @@ class Casts:
         return None if self._is_traced else fed_for(self._x)
 
     def stops(self, classes: tuple[int, ...] = (0,)) -> Iterable[Stop]:
-        """The types that it has had, its own included. `classes` may have each column's depth."""
+        """The types that `x` has had, its own included. `classes` may have each column's depth."""
         x, fed, most = self._x, self._fed, max(classes, default=0)
         if self._is_traced:
             return _traced_stops(x, classes)

@@ -32,7 +32,7 @@ def first_of(values: np.ndarray) -> str:
 
 
 def _blanks(values: np.ndarray, kinds: set[type]) -> np.ndarray | None:
-    """Which are NaN or empty, if any. Among text, empty strings do no harm and may be left."""
+    """Where cells are NaN or empty, or None if none is. Empty strings among text may be left in."""
     is_text = all(issubclass(kind, str | bytes) for kind in kinds)
     if (is_text and any(values[:1])) or all(issubclass(kind, int | np.integer) for kind in kinds):
         return None
@@ -56,11 +56,11 @@ def as_container(data: Any, name: str) -> Any:
     if isinstance(data, list | tuple):
         items, kinds, _ = leaves(data, name)
         others = (next(x for x in items if type(x) is kind) for kind in kinds - {str, int, float})
-        # As objects, or NumPy would turn NaN into "nan".
+        # An array of objects, since NumPy would otherwise turn NaN into "nan".
         return tf.stack(data) if any(map(is_tensor, others)) else np.array(data, object)
     if isinstance(data, np.ndarray) or is_tensor(data) or is_symbolic(data):
         return data
-    if is_frame(data):  # As objects, or a gap would turn its integers into floats.
+    if is_frame(data):  # Objects keep a column's integers exact despite a gap.
         columns = (without_missing(column) for column in Frame(data, name).columns())
         return np.stack([filled(x.astype(object), gaps, None) for x, gaps, _ in columns], axis=1)
     if (series := as_series(data)) is not None:

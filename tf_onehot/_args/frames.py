@@ -107,7 +107,7 @@ def is_pandas_categorical(series: Series) -> bool:
 
 
 def categories_of(series: Series) -> Series:
-    """Those of a coded column, used or not."""
+    """The categories of a categorical column, used or not."""
     return series.cat.get_categories()
 
 
@@ -122,7 +122,7 @@ def spans_as_text(series: Series) -> Series:
 
 
 def factorize(series: Series) -> tuple[Series, np.ndarray] | None:
-    """Its distinct values and each cell's place among them, where that saves reading cells."""
+    """A column's distinct values and each cell's place among them, if those are quick to find."""
     native = series.to_native()
     if is_pandas_categorical(series):
         codes, distinct = native.array.factorize(use_na_sentinel=False)

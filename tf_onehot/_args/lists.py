@@ -12,7 +12,7 @@ from .missing import filled, without_missing
 
 
 class Lists(NamedTuple):
-    items: Series | np.ndarray  # Those of every cell, in order.
+    items: Series | np.ndarray  # The items of all cells, in order.
     lengths: np.ndarray  # 0 for a missing cell.
 
 

@@ -19,7 +19,7 @@ from .._stock.classes import count_to, flatten, join, take
 from .._stock.strict import coordinates, first_bad_id
 from .alphabet import Alphabet, as_alphabet, rows_of
 
-_LONGEST = -1  # As the op's `length`.
+_LONGEST = -1  # The op's `length` for "that of the longest string".
 _insist = functools.partial(insist, for_xla="`strings` cannot be encoded: do that beforehand")
 
 
@@ -72,7 +72,7 @@ _CHARS = Op(Signature("TfOnehot>OneHotChars", "strings: string, table: T", "leng
 def _check_letters(
     strings: tf.Tensor | tf.RaggedTensor, alphabet: Alphabet
 ) -> tf.Tensor | tf.RaggedTensor:
-    """Returns `strings`, provided that each byte lights something."""
+    """Returns `strings`, provided that each byte is in the alphabet."""
     values = flat_values(strings)
     # 0 for a letter or padding, else one more than the byte.
     table = np.arange(1, 257, dtype=np.float16) * ~rows_of(alphabet, tf.bool).any(axis=1)
@@ -117,14 +117,14 @@ def one_hot_chars(
     Args:
         strings: A tensor, ragged tensor, array, pandas column, list or one string. Text is
             read as UTF-8, and a missing value as the empty string.
-        alphabet: Distinct ASCII characters, one for each class. Any other byte lights nothing.
+        alphabet: Distinct ASCII characters, one for each class. Any other byte gives zeros.
         length: The number of rows for each string; a constant. Defaults to the longest's.
             Shorter strings are padded at the end with zeros, and a longer one raises
             `tf.errors.InvalidArgumentError`.
         ambiguous: Further characters, each of which shares a 1 evenly among some letters.
         case_sensitive: Whether "a" and "A" differ.
         dtype: The result's type. Defaults to float32.
-        strict: Whether a byte that lights nothing raises `tf.errors.InvalidArgumentError`.
+        strict: Whether a byte outside the alphabet raises `tf.errors.InvalidArgumentError`.
         name: A name for the operation.
 
     Returns:

@@ -32,7 +32,7 @@ def _static_shape(ids: tf.Tensor, depths: Sequence[int]) -> tf.TensorShape:
 def cells_of(
     ids: tf.Tensor, depths: Sequence[int], ignore_index: int
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    """Each id's place in its row of the result, and whether it lights it."""
+    """Each id's place in its row of the result, and whether the id is valid."""
     if not ids.shape[-1:].is_fully_defined():
         # Fails on a wrong number of columns, which might otherwise broadcast.
         ids = tf.reshape(ids, tf.concat([tf.shape(ids)[:-1], [len(depths)]], axis=0))
@@ -165,7 +165,7 @@ def one_hot_columns(
         depths: The number of classes in each of the F columns; constants.
         dtype: The result's type. Defaults to float32.
         strict: As for `one_hot`.
-        ignore_index: An id that lights nothing, in every column.
+        ignore_index: An id that gives zeros, in every column.
         sparse: Whether to return a `SparseTensor`.
         name: A name for the operation.
 

@@ -211,7 +211,7 @@ def multi_hot(
         dtype: The result's type. Defaults to that of a float tensor or array of
             `weights`, else float32.
         strict: As for `one_hot`.
-        ignore_index: An id that lights nothing, such as padding.
+        ignore_index: An id to leave out, such as padding.
         sparse: Whether to return a `SparseTensor`.
         name: A name for the operation.
 

@@ -174,7 +174,7 @@ def one_hot(
     Args:
         indices: Integer, bool or float ids: a tensor, ragged tensor, array, pandas
             column, list or scalar. An id outside `[0, depth)`, a fraction or a
-            missing value lights nothing.
+            missing value gives a row of `off_value`.
         depth: The number of classes, from 0 to 2**31 - 1. May be a scalar tensor.
         on_value: The value where an id matches. Defaults to 1.
         off_value: The value elsewhere. Defaults to 0.
@@ -184,7 +184,7 @@ def one_hot(
         strict: Whether an out-of-range id other than `ignore_index` raises
             `tf.errors.InvalidArgumentError`. Under XLA, TFLite and ONNX its row is NaN
             instead, or for a result that cannot hold NaN, the call is refused.
-        ignore_index: An id that lights nothing, such as padding or a void label.
+        ignore_index: An id that gives a row of `off_value`, such as padding or a void label.
         sparse: Whether to return a `SparseTensor`. Needs a zero `off_value`.
 
     Returns:

@@ -17,7 +17,7 @@ from .._stock.classes import NO_CLASS, ascending, take
 
 def _first_of_each(places: tf.Tensor, ok: tf.Tensor, cell: tf.Tensor, count: tf.Tensor) -> Any:
     """For each cell, the least of its places that is `ok`, else NO_CLASS or more."""
-    # As floats, since a GPU has no minimum of int64.
+    # The places are floats, since a GPU has no minimum of int64.
     chosen = tf.cast(tf.where(ok, places, NO_CLASS), tf.float64)
     return tf.math.unsorted_segment_min(chosen, cell, count)
 

@@ -31,7 +31,7 @@ UNKNOWN_SHAPE = "its rank or width is not known while tracing: use `tf.ensure_sh
 
 class Made(NamedTuple):
     parts: list[Part]
-    # Which rows a dropped check would have refused, with a last axis of 1. None if none can be.
+    # True in each row that a dropped check would have refused, with a last axis of 1.
     faults: tf.Tensor | None = None
 
 

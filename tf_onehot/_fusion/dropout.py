@@ -76,7 +76,7 @@ class Dropout:
             if part.kind == "numeric":
                 values = tf.where(kept, part.values, constant(0, part.values.dtype))
             else:
-                ids = tf.cast(part.values, tf.int64)  # What is not exact lights nothing anyway.
+                ids = tf.cast(part.values, tf.int64)  # An inexact id is dropped as invalid.
                 kept &= cells >= 0
                 values = only(kept[..., 0] if part.kind == "one_hot" else kept, ids)
             dropped.append(dataclasses.replace(part, values=values))

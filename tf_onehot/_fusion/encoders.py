@@ -97,13 +97,13 @@ def _bags(op: tf.Operation, part: Part, check: Callable[[Part], Part] = lambda x
     if part.counts and not holds_sums:
         return f"its sums are {dtype.name}, which may change them: use a float type"
     if part.splits is None and part.weights is None and part.values.shape[-1] == 1:
-        part = dataclasses.replace(part, kind="columns", counts=False)  # It can have no repeats.
+        part = dataclasses.replace(part, kind="columns", counts=False)  # A lone id has no repeat.
     facts = {"is_binary": not part.counts, "is_ragged": part.splits is not None}
     return _begin(op, part.width, cost_of(part), lambda: check(part), **facts)
 
 
 def _without_negatives(part: Part) -> Part:
-    """Stock refuses those."""
+    """Stock's bincount refuses a negative id, so the fused product must too."""
     wide = tf.cast(part.values, tf.int64)
     is_fine = ~tf.reduce_any(flatten(wide) < constant(0, tf.int64))
     ids = require(is_fine, lambda: ["`arr` of a bincount must be non-negative"], wide)
@@ -154,5 +154,5 @@ def describe_any(op: tf.Operation) -> Verdict:
 
 
 def make_describer(unfusable: Collection[tf.Operation] = ()) -> Describer:
-    """One that knows the encoders that are now to be fused."""
+    """A describer of our encoders, and after `accelerate(fuse=True)` of stock's too."""
     return Describer(describe_any if switches.current.fuse_stock else describe_ours, unfusable)

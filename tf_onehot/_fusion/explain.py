@@ -68,7 +68,7 @@ class _Judge:
         for op in self._graph.get_operations():
             call, is_live, name = read_marker(op), op in self._live, scope + op.name
             if call and call.name == "TfOnehot>Product" and is_live and not is_fused(op):
-                yield Record(name, call.inputs[0].shape[0], True)  # As of `OneHotDense`.
+                yield Record(name, call.inputs[0].shape[0], True)  # From `OneHotDense`.
             elif is_encoder(op) and (is_live or is_fused(op)) and not _is_a_tokenizers(op):
                 own = self._describer.describe(op.outputs[0])
                 width = own.width if own else op.outputs[0].shape[-1:].num_elements()

@@ -112,13 +112,13 @@ def size_at(x: tf.Tensor, place: int) -> int | None:
 
 
 def moves_nothing(transpose: tf.Operation) -> bool:
-    """As the one that `tensordot` leaves."""
+    """Whether the axes keep their order, as in the transpose that `tensordot` leaves."""
     order = integers(transpose.inputs[1])
     return order is not None and np.array_equal(order, np.arange(order.size))
 
 
 def inputs_of(op: tf.Operation) -> list[tf.Tensor]:
-    """Its inputs; for a marker, those of its op, so that stock forms are passed over."""
+    """An op's inputs. A marker has those of our op, so its stock form is passed over."""
     call = read_marker(op)
     return list(op.inputs) if call is None else tf.nest.flatten(call.inputs)
 
@@ -142,7 +142,7 @@ def reach(
 
 
 def live_ops(graph: tf.Graph, moves: Mapping[Any, tf.Tensor] | None = None) -> set[tf.Operation]:
-    """Those of a function's body that would run."""
+    """The ops of a function's body that would run."""
     outputs = [(moves or {}).get(x.ref(), x).op for x in graph.outputs]
     effects = [*graph.control_outputs, *filter(is_stateful, graph.get_operations())]
     return reach([*outputs, *effects], moves)

@@ -65,7 +65,7 @@ def _sums_batches(total: tf.Operation, batch_axes: int) -> bool:
         own, other = (axes.op.inputs[i].shape for i in (axes.value_index, 1 - axes.value_index))
         return own == [0] and other == [batch_axes]
     a, b = (x.shape[:-2] for x in total.inputs[0].op.inputs)
-    if not a.is_fully_defined() or a != b:  # They might broadcast.
+    if not a.is_fully_defined() or a != b:  # The batch axes might broadcast.
         return False
     return np.array_equal(np.ravel(integers(axes)), np.arange(batch_axes))  # type: ignore[arg-type]
 
@@ -90,7 +90,7 @@ def find_products(ops: Iterable[tf.Operation], describer: Describer) -> Iterator
 
 
 def products_to_fuse(graph: tf.Graph, describer: Describer) -> list[Product]:
-    """Those that gain. An encoding's products and their gradients are all fused, or none is."""
+    """The products that gain. Those of one encoding, gradients included, are fused together."""
     found = list(find_products(graph.get_operations(), describer))
     units: dict[object, int] = {}
     for each in found:

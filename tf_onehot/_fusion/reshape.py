@@ -23,7 +23,7 @@ def _movable(ids: tf.Tensor) -> tf.Tensor:
 
 
 def _size(x: tf.Tensor) -> tf.Tensor:
-    """That of the last axis, as a vector."""
+    """The size of the last axis, as a vector."""
     return tf.shape(x)[-1:] if x.shape[-1] is None else constant([x.shape[-1]], tf.int32)
 
 
@@ -112,7 +112,7 @@ def _as_one_bag(parts: Sequence[Part], dtype: tf.DType) -> Part:
 
 
 def regrouping(width: int, new_width: int) -> tuple[int, int]:
-    """So many rows are joined, and then cut into so many."""
+    """How many rows are joined to change the width, and how many they are then cut into."""
     both = math.lcm(width, new_width)
     return both // width, both // new_width
 

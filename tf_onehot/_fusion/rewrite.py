@@ -65,7 +65,7 @@ class _Plan:
         self._graph, self._live, self._describer = graph, live, describer
         self._ops = [op for op in graph.get_operations() if op in live]
         self.moves: dict[object, tf.Tensor] = {}
-        # One that is not read may still have a gradient.
+        # A product that is not read may still have a gradient.
         self.products = products_to_fuse(graph, describer)
         self.fused = frozenset().union(*(each.encoding.ops for each in self.products))
         self.dropouts = {x.mask: x for each in self.products for x in each.encoding.dropouts}
@@ -167,7 +167,7 @@ class _Plan:
             is_read = key in outputs or any(
                 op in self._live and op not in followed for op in x.consumers()
             )
-            # One that passed a dropout must have our mask, even if it is whole.
+            # A gradient that passed a dropout must have our mask, even if it is whole.
             is_other = gradient.is_cut or any(term.masks for term in gradient.terms)
             if is_read and is_other and gradient.shape:
                 with self._in_place_of(x.op):
@@ -207,7 +207,7 @@ def rewrite(graph: tf.Graph) -> None:
         while more := _unfusable(graph, plan):
             unfusable |= more
             plan = _Plan(graph, live, make_describer(unfusable))
-        if any(map(has_custom_gradient, ops)):  # It may hold on to an encoding, to read it later.
+        if any(map(has_custom_gradient, ops)):  # A custom gradient may read an encoding later.
             plan.moves |= {op.outputs[0].ref(): x.whole() for op, x in plan.dropouts.items()}
     move_readers(graph, plan.moves)
     for op in filter(is_encoder, plan.fused):

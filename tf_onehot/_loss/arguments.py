@@ -40,7 +40,7 @@ def as_predictions(y_pred: Any, axis: int, dtype: tf.DType | None = None) -> tf.
     if shape.rank and any((size or 0) > MAX_DEPTH for size in shape):
         raise ValueError(f"`y_pred` must have no size over {MAX_DEPTH}, got shape {shape}")
     if dtype == tf.float32 and predictions.dtype in HALVES:
-        return predictions  # They are summed in float32 anyway, with no copy.
+        return predictions  # Half types are summed in float32 anyway, with no copy.
     # Python floats are float32 to TensorFlow; arrays and tensors keep their type.
     keeps_type = predictions.dtype.is_floating and not isinstance(y_pred, list | tuple)
     return tf.cast(predictions, dtype or (predictions.dtype if keeps_type else tf.float32))
@@ -110,7 +110,7 @@ def listed(ignore_class: IgnoreClass) -> list[int]:
 def as_class_weight(
     value: Any, ignore_class: IgnoreClass, name: str = "class_weight"
 ) -> ClassWeight | None:
-    """Plain numbers. A pandas Series is read by its index, as a dict is."""
+    """The weights as Python floats. A pandas Series is read by its index, as a dict is."""
     if value is None:
         return None
     is_mapping = hasattr(value, "items")

@@ -16,7 +16,7 @@ _PIECE = 1024
 
 
 def _layout(predictions: tf.Tensor, axis: int) -> list[tf.Tensor]:
-    """Their shape as samples, the positions before the classes, classes, and those after."""
+    """The predictions' shape in four axes: samples, earlier positions, classes, later ones."""
     shape = tf.shape(predictions)
     return [shape[0], tf.reduce_prod(shape[1:axis]), shape[axis], tf.reduce_prod(shape[axis:][1:])]
 

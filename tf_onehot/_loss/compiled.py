@@ -119,7 +119,7 @@ def _update_metric(metric: Any, y_true: Any, y_pred: Any, sample_weight: Any) ->
         given = spread(1 if sample_weight is None else sample_weight, kept, axis)
         return tf.reshape(tf.where(kept, tf.cast(given, metric.dtype), 0), [-1])
 
-    if isinstance(metric, keras.metrics.IoU):  # Which reads no mask.
+    if isinstance(metric, keras.metrics.IoU):  # Keras's `IoU` reads no mask.
         update(labels, y_pred, sample_weight=weights())
     elif type(metric).update_state is not keras.metrics.MeanMetricWrapper.update_state:
         update(y_true, with_mask(tf.identity(y_pred), kept))

@@ -71,7 +71,7 @@ def stock_gradient(
     axis: int,
     ignored: Sequence[int],
 ) -> tf.Tensor:
-    del peaks, totals  # They are made again, so that second derivatives see how they change.
+    del peaks, totals  # Made again below, so that second derivatives see them change.
     terms = _Terms(logits, labels, class_weights, axis, ignored)
     scale = terms.positions.masked(upstream * terms.weights)
     slopes = terms.powers * tf.expand_dims(scale / terms.totals, axis)

@@ -159,7 +159,7 @@ class Labels:
         return check_range(self.ids, self.classes, self._void, name="y_true", remedy=remedy)
 
     def read_weights(self, class_weight: ClassWeight | None, name: str) -> np.ndarray:
-        """As `class_weights`, for a second argument of that kind."""
+        """Reads and checks a second set of class weights, as `class_weights` were read."""
         weights, self.ids = _weights_for(class_weight, name, self.ids, self.classes, self.checks)
         return weights
 

@@ -32,7 +32,7 @@ def read_predictions(
 def crossentropy(
     labels: Labels, x: tf.Tensor, is_logits: bool, smoothing: float, shares: Sequence[tf.Tensor]
 ) -> tf.Tensor:
-    """`shares` only say which positions count: those where none is 0. The caller applies them."""
+    """`factors` only say which positions count: those where none is 0. The caller applies them."""
     ids, at, real = labels.checked(), labels.positions, sum_type(x.dtype)
     axis, ignored, weights = labels.axis, labels.ignored, labels.class_weights
     mask = at.kept if ignored else None
@@ -66,7 +66,7 @@ def dice_labels(
     ignore_class: IgnoreClass,
     class_weight: ClassWeight | None,
 ) -> Labels:
-    """Those for `x`, which was read from `y_pred`."""
+    """The labels for `x`, which was read from `y_pred`."""
     if axis in (0, -(x.shape.rank or 0)):
         raise ValueError(
             f"`axis` must come after the samples' axis, the first of {x.shape}, got {axis}"

@@ -13,7 +13,7 @@ from .._stock.scatter import add_at
 
 
 def labelled(name: str, *reals: str, more: str = "", outputs: int = 1) -> Signature:
-    """That of an op on predictions and labels, and then on inputs of the `sum_type`.
+    """The signature of an op on predictions, labels, and then `reals` of the `sum_type`.
 
     `more` lists its attrs besides those that all have.
     """

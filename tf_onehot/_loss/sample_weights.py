@@ -1,4 +1,4 @@
-"""Spreads a loss's `sample_weight`, or a Keras mask, over its positions."""
+"""Broadcasts a loss's `sample_weight`, or a Keras mask, to its positions."""
 
 from typing import Any
 
@@ -69,6 +69,6 @@ def spread(value: Any, like: tf.Tensor, axis: int = -1, name: str = "sample_weig
 
 
 def shares_of(y_pred: Any, sample_weight: Any, like: tf.Tensor, axis: int) -> dict[str, tf.Tensor]:
-    """Whichever there are of the predictions' "mask" and the "sample_weight", spread."""
+    """The predictions' "mask" and the "sample_weight", if given, in the shape of `like`."""
     named = {"mask": mask_of(y_pred), "sample_weight": sample_weight}
     return {name: spread(x, like, axis, name) for name, x in named.items() if x is not None}

@@ -25,7 +25,7 @@ def lowest(dtype: tf.DType) -> tf.Tensor:
 def _in_block(x: tf.Tensor, axis: int, blank: bool) -> tf.Tensor:
     # ArgMax is led astray by NaN.
     clean = tf.where(tf.math.is_nan(x), lowest(x.dtype), x) if x.dtype.is_floating else x
-    if not (x.shape.rank and x.shape[axis]):  # It also refuses an empty axis.
+    if not (x.shape.rank and x.shape[axis]):  # ArgMax also refuses an empty axis.
         clean = tf.concat([clean, tf.reduce_max(clean, axis, keepdims=True)], axis)
     best = tf.argmax(clean, axis)
     if blank:
@@ -60,7 +60,7 @@ _BEST = Op(
 def best_class(
     x: tf.Tensor, axis: int = -1, depths: Sequence[int] = (), blank: bool = False
 ) -> tf.Tensor:
-    """As int64: the first of equals, passing over NaN and -inf, or -1 if that leaves none.
+    """The argmax as int64, passing over NaN and -inf, or -1 if that leaves no value.
 
     With `blank`, there is none where all are equal and not above zero. With `depths`, each block
     of that width along `axis` has its own.

@@ -66,7 +66,7 @@ def _from_the_loss(labels: Labels, x: tf.Tensor) -> tf.Tensor | None:
     rank, sums = x.shape.rank, made_before(x, ("powers", *labels.key))
     if sums is None or not rank or labels.axis not in (-1, rank - 1):
         return None
-    (peaks, totals), at = sums, labels.positions  # That loss has checked the labels too.
+    (peaks, totals), at = sums, labels.positions  # The loss has checked the labels too.
     own = tf.gather(x, at.classes, axis=rank - 1, batch_dims=rank - 1)
     return tf.math.log(totals) - (tf.cast(own, peaks.dtype) - peaks)
 

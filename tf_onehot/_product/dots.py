@@ -48,7 +48,7 @@ def _flat_sums(matrix: tf.Tensor, upstream: tf.Tensor, entries: Entries) -> tf.T
 
 
 def _derivative(of: int, cells: tf.Tensor, rows: tf.Tensor, *factors: tf.Tensor) -> tf.Tensor:
-    """That of `sum(matrix[cells] * upstream[rows] * weights)`, for one of those three `factors`.
+    """The derivative of `sum(matrix[cells] * upstream[rows] * weights)` for `factors[of]`.
 
     Its own gradient is the other two derivatives. So no loop is ever differentiated, which XLA
     cannot do across a function's boundary.

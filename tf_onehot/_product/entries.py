@@ -1,4 +1,4 @@
-"""Lists the cells that a part's ids light, in stock ops. All is int64, which a GPU keeps."""
+"""Lists the cells that a part's ids set, in stock ops. All is int64, which a GPU keeps."""
 
 from typing import NamedTuple
 
@@ -43,13 +43,13 @@ def last_axis(x: tf.Tensor) -> int:
 
 
 def with_spare(x: tf.Tensor, value: int) -> tf.Tensor:
-    """One more along the last axis. XLA and the converters fail on an empty one."""
+    """Appends `value` along the last axis, since XLA and the converters fail on an empty axis."""
     shape = join(tf.shape(x)[:-1], constant([1], tf.int32))
     return tf.concat([x, tf.fill(shape, constant(value, x.dtype))], last_axis(x))
 
 
 def every_id(part: Part, start: int = 0) -> Entries:
-    """One for each id, repeats included, in a row where the part begins at `start`."""
+    """An entry for each id, repeats included, in a row where the part begins at `start`."""
     if part.kind == "columns":
         cells, valid = cells_of(part.values, part.depths, part.ignored)
     else:
@@ -92,7 +92,7 @@ def _without_repeats(entries: Entries, width: int) -> Entries:
 
 
 def entries_of(part: Part, start: int = 0) -> Entries:
-    """Those that add up to the cells of a part that is not numeric."""
+    """The entries that add up to the cells of a part that is not numeric."""
     entries = every_id(part, start)
     is_marks = part.kind == "bags" and not part.counts
     return _without_repeats(entries, start + part.width) if is_marks else entries

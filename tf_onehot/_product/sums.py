@@ -77,7 +77,7 @@ def sum_of_rows(matrix: tf.Tensor, entries: Entries, lead: tf.Tensor) -> tf.Tens
         return of(entries)
     if entries.rows is not None:  # A spare entry needs a row, and XLA cannot scatter into none.
         lead += constant(1, tf.int32)
-    if matrix.dtype == tf.float16:  # Once, not for each piece.
+    if matrix.dtype == tf.float16:  # Cast once, and not for each piece.
         matrix = tf.cast(matrix, tf.float32)
     zeros = tf.fill(join(lead, tf.shape(matrix)[1:]), constant(0, sum_type(matrix.dtype)))
     total = in_pieces(entries, lead[0], lambda total, piece: total + of(piece), zeros)
@@ -104,7 +104,7 @@ def multiply(parts: Sequence[Part], matrix: tf.Tensor) -> tf.Tensor:
 
 
 def with_spare_row(x: tf.Tensor) -> tf.Tensor:
-    """So that a spare entry has one to read, even in an empty batch."""
+    """Appends a row of zeros, so that padding has a row to read even in an empty batch."""
     return tf.pad(x, constant([[0, 1], [0, 0]], tf.int32))
 
 

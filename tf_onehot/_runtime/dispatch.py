@@ -80,7 +80,7 @@ class Op:
             tf.no_gradient(name)
 
     def runs_eagerly(self, device: str, ids_device: str) -> bool:
-        is_dtensor = "CUSTOM" in device + ids_device  # Which can shard only stock ops.
+        is_dtensor = "CUSTOM" in device + ids_device  # DTensor can shard only stock ops.
         return bool(self._devices) and not is_dtensor and _kernel_device(device) in self._devices
 
     def __call__(

@@ -12,7 +12,7 @@ _c = path and ctypes.CDLL(str(path))
 
 
 def function(name: str, result: Any, *arguments: Any, otherwise: Any = None) -> Callable[..., Any]:
-    """One of cc/tf/c_api.cc. Without the library, it does nothing and gives `otherwise`."""
+    """A function of cc/tf/c_api.cc. Without the library, calling it just gives `otherwise`."""
     if not _c:
         return lambda *_: otherwise
     return ctypes.CFUNCTYPE(result, *arguments)((f"TfOnehot{name}", _c))

@@ -14,7 +14,7 @@ declared: dict[str, "Signature"] = {}
 
 
 class Input(NamedTuple):
-    """As in an `OpDef`: the attrs that it decides, each a name or empty."""
+    """An op's input, as in an `OpDef`: the attrs that it decides, each a name or empty."""
 
     name: str
     type_attr: str = ""

@@ -55,12 +55,12 @@ def row_of_each_id(ids: tf.Tensor, row_splits: Sequence[tf.Tensor]) -> tuple[tf.
 class Bags:
     """Where each id goes, in a matrix of the result's rows and one spare row.
 
-    An id that lights nothing goes to the spare row. One such id is put first, since
+    An invalid id goes to the spare row. One such id is put first, since
     converters fail on empty vectors.
 
     Args:
         classes: Each id's place in its row, as int32.
-        valid: Whether it lights that.
+        valid: Whether each id is in range.
         row_splits: The bounds of the bags, in a list; without them, the last axis is the bag.
         width: The length of a row.
         static: What is known of the result's shape while tracing.
@@ -79,7 +79,7 @@ class Bags:
         self._static = static
         self._shape = self._padded = join(lead, tf.stack([width]))
         if static.rank is None or not all([*static[1:], static[-1]]):
-            # It may have a zero that ONNX cannot reshape to, or no cell in the spare row.
+            # The shape may have a zero that ONNX cannot reshape to, or no cell in the spare row.
             lead, width = tf.maximum(lead, one), tf.maximum(width, one)
             self._padded = join(lead, tf.stack([width]))
         self._width, self._spare = width, tf.reduce_prod(lead, zero)

@@ -19,7 +19,7 @@ def decode(layout: Layout, encoded: Any) -> dict[str, Any]:
     columns, vocabularies = {}, {each.name: each for each in layout.vocabularies}
     for place, block in enumerate(layout.blocks):
         if (own := vocabularies.get(block.name)) is block:
-            # An id of -1 is for nothing lit, and so the dropped category if there is one.
+            # An id of -1 stands for all zeros, and so for the dropped category if there is one.
             values = np.array([None] * (1 - block.dropped) + own.values(), object)
             columns[block.name] = np.asarray(values[ids[..., place] + 1], object).tolist()
     return columns

@@ -37,7 +37,7 @@ class Encoder:
         self.words = [words for finder in self._finders for words in finder.words]
 
     def _ids(self, keys: Keys, strict: bool) -> list[Ids]:
-        """Those of every block."""
+        """The ids of every block."""
         results = [ids for finder in self._finders for ids in finder(keys, strict)]
         if crosses := self.layout.crosses:
             places = {x.name: (ids, i) for ids in results for i, x in enumerate(ids.blocks)}

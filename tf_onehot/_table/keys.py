@@ -21,7 +21,7 @@ from .select import FOR_LISTS
 
 Category: TypeAlias = str | int
 
-# So that any bytes survive as text in a config.
+# With this codec, any bytes survive as text in a config.
 _CODEC = ("utf-8", "surrogateescape")
 insist_on_floats = functools.partial(
     insist, for_xla="a table's floats cannot be checked: feed it `as_tensors(data)`"
@@ -162,7 +162,7 @@ def _from_array(array: Any, name: str) -> RawKeys:
 
 
 def read_column(column: Any, name: str) -> RawKeys:
-    """Takes one of `columns_of`."""
+    """The keys of a column as `columns_of` gives it."""
     if isinstance(column, Series) and (coded := factorize(column)):
         return _from_array(spans_as_text(coded[0]), name)._replace(codes=coded[1])
     if is_held(column):
@@ -234,7 +234,7 @@ def keys_as(
         return column.keys if wanted == tf.string else exact_keys(column, name, largest)
     blanks, strays = blank_keys(column, wanted)
     if column.values.dtype.is_floating:
-        # They may all be NaN, or be the floats on which Keras builds and exports a model.
+        # Floats may all be NaN, or be the dummy input on which Keras builds and exports a model.
         rule = _kind_rule(name, wanted, example)
         return insist_on_floats(~tf.reduce_any(strays), lambda: [rule], blanks)
     if column.dtype is not None:

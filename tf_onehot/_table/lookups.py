@@ -17,7 +17,7 @@ from .._runtime.constants import constant
 from .._stock.classes import join, take
 from .binary_search import UNSEEN, look_up
 
-BLANK = -2  # Like `UNSEEN` it lights nothing, but it is no error under `strict`.
+BLANK = -2  # The id of a missing value. Like `UNSEEN` it gives zeros, but `strict` allows it.
 
 # Numbers get an id for every value in their span if that is at most their share of this, and so
 # many more for each category. That takes 7 stock ops, and a search 4 for each doubling.

@@ -97,7 +97,7 @@ class Options:
         self.check_roles(())
 
     def check_roles(self, plain: Sequence[str]) -> None:
-        """Takes the columns whose `categories` were given."""
+        """Refuses a column with two kinds. `plain` has those whose `categories` were given."""
         roles = {"categories": plain, "numeric": self.numeric, "bins": self.bins}
         roles |= {"hashed": self.hashed, "tags": self.tags}
         for a, b in itertools.combinations(roles, 2):

@@ -94,7 +94,7 @@ class _Reader:
         widens = op.type == "Cast" and op.inputs[0].dtype.size < x.dtype.size
         if op.type == "Identity" or widens or (op.type == "Reshape" and next(is_whole)):
             return self.terms(op.inputs[0], shape, nesting + 1)
-        if op.type == "AddN" or (op.type == "AddV2" and all(is_whole)):  # That may broadcast.
+        if op.type == "AddN" or (op.type == "AddV2" and all(is_whole)):  # AddV2 may broadcast.
             terms = [self.terms(each, shape, nesting + 1) for each in op.inputs]
             return None if None in terms else [each for some in terms for each in some or ()]
         if op.type == "UnsortedSegmentSum" and op.inputs[1].shape.rank == 1:

@@ -1,6 +1,6 @@
-"""Keras's rules in stock ops, with the slots and numbers that cc/update/update.h lists.
+"""Keras's rules in stock ops, with the slots and constants that cc/update/update.h lists.
 
-Each takes the gradient, the numbers, and the variable and its slots, and gives the new ones of
+Each takes the gradient, the constants, and the variable and its slots, and gives the new ones of
 those. `take(new, old)` is the first in touched rows. The variable is worked out from slots that
 went through it, since XLA would copy a slot whose old values were still needed.
 """

@@ -29,7 +29,7 @@ class OneHotChars(Layer):
         length: The number of rows for each string. Defaults to the longest's in each batch.
         ambiguous: Further characters, each of which shares a 1 evenly among some letters.
         case_sensitive: Whether "a" and "A" differ.
-        strict: Whether a byte that lights nothing is an error.
+        strict: Whether a byte outside the alphabet is an error.
         mask: Whether to give later layers a mask that leaves out the padding. By default it
             does if there is no `length`, since the padding then depends on the rest of the batch.
             Some layers, such as `Conv1D`, pass over a mask. So on a `keras.Input`, either

@@ -91,7 +91,7 @@ class OneHot(_Encoder):
         off_value: The value elsewhere. Defaults to 0.
         axis: Where the new axis goes; the batch axis is 0.
         strict: Whether an out-of-range id is an error. It keeps Keras from using XLA.
-        ignore_index: An id that lights nothing, such as padding or a void label.
+        ignore_index: An id that gives a row of `off_value`, such as padding or a void label.
         sparse: Whether to return a `SparseTensor`.
         mask: Whether to give later layers a mask that leaves out `ignore_index`, and whatever
             an incoming mask left out. The new axis must be the last.
@@ -163,7 +163,7 @@ class CategoryEncoding(_Encoder):
             to be 1 at rank 2 or more. "multi_hot" and "count" reduce the last axis.
         sparse: Whether to return a `SparseTensor`.
         strict: Whether an out-of-range id is an error. It keeps Keras from using XLA.
-        ignore_index: An id that lights nothing, such as padding.
+        ignore_index: An id to leave out, such as padding.
         mask: In "one_hot" mode, whether to give later layers a mask that leaves out
             `ignore_index`, and whatever an incoming mask left out.
         **kwargs: Those of `keras.layers.Layer`. The result has the compute dtype.
@@ -266,7 +266,7 @@ class OneHotColumns(_Encoder):
     Args:
         depths: The number of classes in each column.
         strict: Whether an out-of-range id is an error. It keeps Keras from using XLA.
-        ignore_index: An id that lights nothing, in every column.
+        ignore_index: An id that gives zeros, in every column.
         sparse: Whether to return a `SparseTensor`.
         **kwargs: Those of `keras.layers.Layer`. The result has the compute dtype.
     """

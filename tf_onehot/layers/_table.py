@@ -75,7 +75,7 @@ class OneHotTable(Layer):
 
     Call arguments:
         inputs: A pandas, polars or Arrow frame, or a dict of columns or tensors. Columns are
-            matched by name, and others are passed over. Missing and unseen values light nothing.
+            matched by name, and others are passed over. Missing and unseen values give zeros.
     """
 
     def __init__(
@@ -179,8 +179,8 @@ class OneHotTable(Layer):
     def decode(self, encoded: Any) -> dict[str, Any]:
         """A list of values for each plain column, from a result or from scores in its shape.
 
-        A value is None where nothing is lit, or the infrequent feature is. With `drop`, nothing
-        lit is the dropped category.
+        A value is None where a column's features are all zero, or the infrequent one is set. With
+        `drop`, all zeros stand for the dropped category.
         """
         return decode(self._table.layout, encoded)
 

@@ -46,7 +46,7 @@ class Ids(NamedTuple):
 class Finder:
     """Finds the ids of all a table's columns of one kind, which then share their ops."""
 
-    words: Sequence[Words] = ()  # Its hash tables, which an export must find.
+    words: Sequence[Words] = ()  # The hash tables, which an export must find.
 
     def __init__(self, columns: Sequence[Any]) -> None:
         self.columns = columns
@@ -60,9 +60,9 @@ class Request(NamedTuple):
 
     name: str
     options: Options
-    dtype: tf.DType  # That of the table's result.
+    dtype: tf.DType  # The type of the table's result.
     whole: Any  # All its cells, or None if they come from a dataset.
-    given: Any  # Its `Vocabulary`, if the user listed its categories.
+    given: Any  # The column's `Vocabulary`, if the user listed its categories.
     is_named: bool  # Whether the user asked for it.
 
 
@@ -77,9 +77,9 @@ class Learner(Protocol):
 class Column(Block):
     """What a table has learned of one column. Most kinds are their own only block."""
 
-    KIND: ClassVar[str]  # Its name in a config.
+    KIND: ClassVar[str]  # The kind's name in a config.
     FINDER: ClassVar[type[Finder]]
-    dtype: Any  # That of its keys.
+    dtype: Any  # The type of the keys.
     digest: Any  # Differs if trained weights would mean something else. Weights files hold it.
     scale: Any = None  # A `Scale`, if the result also has its values as numbers.
 
@@ -93,11 +93,11 @@ class Column(Block):
         raise NotImplementedError
 
     def get_config(self) -> list[Any]:
-        """Its name, and then what was learned, as JSON."""
+        """The column's name, and then what was learned, as JSON."""
         raise NotImplementedError
 
     def keys_of(self, given: Any, strict: bool, result: tf.DType) -> Any:
-        """Takes one of `columns_of`, and the type of the table's result."""
+        """The keys for cells from `columns_of`. `result` is the type of the table's result."""
         raise NotImplementedError
 
     def blocks(self) -> Sequence[Block]:

@@ -129,7 +129,7 @@ class Vocabulary(Column):
 
     @functools.cached_property
     def dtype(self) -> tf.DType:
-        """That of the keys."""
+        """The type of the keys."""
         return tf.int64 if self.categories and isinstance(self.categories[0], int) else tf.string
 
     @functools.cached_property

@@ -189,7 +189,7 @@ class Number(Column):
         return insist_on_floats(~tf.reduce_any(is_coarse), lambda: [problem], values)
 
     def _narrowed(self, values: tf.Tensor) -> tf.Tensor:
-        """As float32, but never rounded up onto an edge."""
+        """The values as float32, but never rounded up onto an edge."""
         narrow = tf.cast(values, tf.float32)
         if not self.edges:
             return narrow
@@ -243,7 +243,7 @@ class Number(Column):
         return np.array(self.edges, self.precision).tolist()
 
     def bins_of(self, keys: tf.Tensor) -> tf.Tensor:
-        """As int32. That of NaN is any."""
+        """Each value's bin, as int32. The bin of a NaN is unspecified."""
         if is_for_onnx():  # tf2onnx has neither of TensorFlow's searches.
             is_above = tf.expand_dims(keys, 1) >= constant([-np.inf, *self._bounds], keys.dtype)
             return tf.reduce_sum(tf.cast(is_above, tf.int32), 1) - 1

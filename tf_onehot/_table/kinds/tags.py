@@ -114,7 +114,7 @@ class Tags(Column):
 
     def keys_of(self, given: Any, strict: bool, result: tf.DType) -> tf.Tensor | tf.RaggedTensor:
         if is_symbolic(given):
-            return self.vocabulary.keys_of(given, strict, result)  # Which says what is wrong.
+            return self.vocabulary.keys_of(given, strict, result)  # Raises a clear error.
         if isinstance(given, tf.SparseTensor) and given.shape.rank == 1:
             given = given.values
         if is_held(given) and not given.shape:  # The list of a single row.
