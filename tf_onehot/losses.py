@@ -17,11 +17,11 @@ from ._loss.arguments import (
     as_number,
     as_smoothing,
 )
-from ._loss.compiled import tell_the_model
+from ._loss.compiled import inform_compiled_model
 from ._loss.labels import Labels
 from ._loss.losses import crossentropy, crossentropy_and_dice, dice, dice_labels, read_predictions
 from ._loss.reduction import reduce_positions, reduce_samples
-from ._loss.sample_weights import one_weight_each, shares_of, spread
+from ._loss.sample_weights import broadcast_leading, one_weight_each, position_factors
 from ._runtime.dispatch import name_scope
 from ._runtime.tf_private import skip_autograph
 
@@ -58,12 +58,12 @@ def sparse_categorical_crossentropy(
     ignore_class = as_ignore_class(ignore_class)
     axis, smoothing = as_int(axis, "axis"), as_smoothing(label_smoothing)
     weights = as_class_weight(class_weight, ignore_class)
-    tell_the_model(y_true, ignore_class, axis)
+    inform_compiled_model(y_true, ignore_class, axis)
     with name_scope("sparse_categorical_crossentropy"):
         x, is_logits = read_predictions(y_pred, from_logits, axis, None, prefers_logits=True)
         labels = Labels(y_true, x, axis, ignore_class, weights)
-        shares = {} if is_logits else shares_of(y_pred, None, labels.ids, axis)
-        return crossentropy(labels, x, is_logits, smoothing, list(shares.values()))
+        factors = {} if is_logits else position_factors(y_pred, None, labels.ids, axis)
+        return crossentropy(labels, x, is_logits, smoothing, list(factors.values()))
 
 
 @_serializable
@@ -83,7 +83,7 @@ def sparse_dice(
     if mask_of(y_pred) is not None:  # `compile` would apply it again, to the samples' losses.
         raise ValueError("`y_pred` must have no Keras mask, got one: use the class `SparseDice`")
     ignore_class, axis = as_ignore_class(ignore_class), as_int(axis, "axis")
-    tell_the_model(y_true, ignore_class, axis)
+    inform_compiled_model(y_true, ignore_class, axis)
     with name_scope("sparse_dice"):
         return dice(y_true, y_pred, as_from_logits(from_logits), ignore_class, axis)
 
@@ -126,7 +126,7 @@ class _IdLoss(keras.losses.Loss):
 
     @skip_autograph
     def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> tf.Tensor:
-        tell_the_model(y_true, self.ignore_class, self.axis)
+        inform_compiled_model(y_true, self.ignore_class, self.axis)
         with name_scope(self._SCOPE):
             return tf.cast(self._loss(y_true, y_pred, sample_weight, self.reduction), self.dtype)
 
@@ -187,9 +187,9 @@ class SparseCategoricalCrossentropy(_IdLoss):
         options = self.from_logits, self.axis, tf.as_dtype(self.dtype)
         x, is_logits = read_predictions(y_pred, *options, prefers_logits=True)
         labels = Labels(y_true, x, self.axis, self.ignore_class, self.class_weight)
-        shares = shares_of(y_pred, weights, labels.ids, self.axis)
-        losses = crossentropy(labels, x, is_logits, self.label_smoothing, list(shares.values()))
-        return reduce_positions(losses, reduction, shares, labels)
+        factors = position_factors(y_pred, weights, labels.ids, self.axis)
+        losses = crossentropy(labels, x, is_logits, self.label_smoothing, list(factors.values()))
+        return reduce_positions(losses, reduction, factors, labels)
 
 
 @_serializable
@@ -288,14 +288,14 @@ class SparseDiceCrossentropy(_IdLoss):
         name = "class_weight" if self.dice_class_weight is None else "dice_class_weight"
         x, is_logits = read_predictions(y_pred, self.from_logits, axis, dtype, prefers_logits=True)
         labels = dice_labels(y_true, y_pred, x, axis, self.ignore_class, self.class_weight)
-        shares = shares_of(None, weights, labels.ids, axis)  # The labels hold any mask.
+        factors = position_factors(None, weights, labels.ids, axis)  # The labels hold any mask.
         if is_logits:
             for_dice = labels.read_weights(getattr(self, name), name)
             losses, overlap = crossentropy_and_dice(labels, x, self.label_smoothing, for_dice)
         else:
-            losses = crossentropy(labels, x, False, self.label_smoothing, list(shares.values()))
+            losses = crossentropy(labels, x, False, self.label_smoothing, list(factors.values()))
             options = False, self.ignore_class, axis, dtype, weights
             overlap = dice(y_true, y_pred, *options, getattr(self, name), name)
-        losses = reduce_positions(losses, reduction, shares, labels)
+        losses = reduce_positions(losses, reduction, factors, labels)
         overlap = reduce_samples(overlap, reduction, weights)
-        return losses + self.dice_weight * spread(overlap, losses)
+        return losses + self.dice_weight * broadcast_leading(overlap, losses)

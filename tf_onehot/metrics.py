@@ -188,8 +188,8 @@ class _Overlap(_IdMetric):
             # One NaN alone would pass for a class that was not seen.
             return with_nans(above / below, tf.reduce_any(tf.math.is_nan(hits)))
         if self.average != "micro":
-            shares = labelled if self.average == "weighted" else tf.sign(below)
-            above, below = shares * tf.math.divide_no_nan(above, below), shares
+            class_weights = labelled if self.average == "weighted" else tf.sign(below)
+            above, below = class_weights * tf.math.divide_no_nan(above, below), class_weights
         return tf.math.divide_no_nan(tf.reduce_sum(above), tf.reduce_sum(below))
 
 

@@ -20,7 +20,7 @@ class _Rule(NamedTuple):
 
     name: str
     slots: Sequence[str]
-    numbers: Sequence[Any]
+    constants: Sequence[Any]
 
 
 def _as_number(x: Any, dtype: tf.DType) -> tf.Tensor:
@@ -52,9 +52,9 @@ class _Lazy(keras.optimizers.Optimizer):
         if not isinstance(gradient, Rows):
             gradient = tf.ensure_shape(keras.ops.cast(gradient, dtype.name), variable.shape)
         rule = self._rule(_as_number(learning_rate, dtype))
-        numbers = [_as_number(x, dtype) for x in rule.numbers]
+        constants = [_as_number(x, dtype) for x in rule.constants]
         matrix = variable.value if isinstance(variable, keras.Variable) else variable
-        update_rows(rule.name, gradient, numbers, [matrix, *slots_of(self, variable, rule.slots)])
+        update_rows(rule.name, gradient, constants, [matrix, *slots_of(self, variable, rule.slots)])
 
 
 @_serializable
@@ -80,10 +80,10 @@ class LazyAdam(_Lazy, keras.optimizers.Adam):
             for x in (self.iterations + 1, self.beta_1, self.beta_2)
         )
         size = rate * tf.sqrt(1 - beta_2**step) / (1 - beta_1**step)
-        numbers = size, 1 - self.beta_1, 1 - self.beta_2, self.epsilon
+        constants = size, 1 - self.beta_1, 1 - self.beta_2, self.epsilon
         if self.amsgrad:
-            return _Rule("amsgrad", ("momentums", "velocities", "velocity_hats"), numbers)
-        return _Rule("adam", ("momentums", "velocities"), numbers)
+            return _Rule("amsgrad", ("momentums", "velocities", "velocity_hats"), constants)
+        return _Rule("adam", ("momentums", "velocities"), constants)
 
 
 @_serializable
@@ -108,5 +108,5 @@ class LazyFtrl(_Lazy, keras.optimizers.Ftrl):
     def _rule(self, rate: tf.Tensor) -> _Rule:
         l2 = self.l2_regularization_strength + self.beta / (2 * rate)
         l1, shrinkage = self.l1_regularization_strength, self.l2_shrinkage_regularization_strength
-        numbers = rate, -self.learning_rate_power, l1, 2 * l2, 2 * shrinkage
-        return _Rule("ftrl", ("accumulators", "linears"), numbers)
+        constants = rate, -self.learning_rate_power, l1, 2 * l2, 2 * shrinkage
+        return _Rule("ftrl", ("accumulators", "linears"), constants)

@@ -21,7 +21,7 @@ from tf_onehot import (
 )
 from tf_onehot._product.parts import Part
 from tf_onehot._product.rows import row_gradient
-from tf_onehot._update.update import new_rows, without_filling
+from tf_onehot._update.update import new_rows, without_padding_rows
 
 pytestmark = pytest.mark.gpu
 
@@ -87,7 +87,7 @@ def stepped(rule, ids, upstream):
     """An optimizer's stock form, less the variables, which `place` cannot hold."""
     rows, sums = row_gradient([Part("columns", ids, (1600, 1600))], upstream)
     matrices, count = {"adam": (3, 4), "adagrad": (2, 2), "ftrl": (3, 5)}[rule]
-    return without_filling(rows), new_rows(
+    return without_padding_rows(rows), new_rows(
         rule, sums, [tf.constant(0.5)] * count, [sums + 1] * matrices
     )
 

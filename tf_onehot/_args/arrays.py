@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from .frames import Frame, Series, as_series, categories_of, is_coded, is_frame
+from .frames import Frame, Series, as_series, categories_of, is_categorical, is_frame
 from .missing import filled, without_missing
 
 _REAL_ARRAYS = frozenset(map(np.dtype, [*"?bBhHiIlLqQefd", tf.bfloat16.as_numpy_dtype]))
@@ -70,7 +70,7 @@ def _from_series(series: Series, name: str) -> np.ndarray:
     try:
         return _with_nans(series, name)
     except TypeError as error:
-        if not is_coded(series):
+        if not is_categorical(series):
             raise
         listed = categories_of(series)[:3].to_list()
         raise not_real(name, f"categories {listed}", _CODES_HINT) from error

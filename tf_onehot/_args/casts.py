@@ -15,7 +15,7 @@ import numpy as np
 import tensorflow as tf
 
 from .._runtime.constants import constant
-from .fed import fed_for
+from .fed import input_before_cast
 from .inputs import EXACT_BELOW, FLOATS, HALVES, REALS
 
 MISSING = -(2**63)
@@ -41,7 +41,7 @@ def _moved(x: tf.Tensor) -> list[tf.Tensor]:
     return list(x.op.inputs[_VALUES.get(x.op.type, slice(1))]) if is_move else []
 
 
-class Stop(NamedTuple):
+class CastStep(NamedTuple):
     """A type that values had on their way."""
 
     dtype: str
@@ -69,7 +69,7 @@ def _classes_of_parts(x: tf.Tensor, classes: tuple[int, ...]) -> list[tuple[int,
     return [(min(classes, default=0),)] * len(parts)
 
 
-def _traced_stops(x: tf.Tensor, classes: tuple[int, ...]) -> Iterator[Stop]:
+def _traced_steps(x: tf.Tensor, classes: tuple[int, ...]) -> Iterator[CastStep]:
     pending, seen = [(x, classes, True)], set()
     while pending:
         x, classes, is_whole = pending.pop()
@@ -78,12 +78,12 @@ def _traced_stops(x: tf.Tensor, classes: tuple[int, ...]) -> Iterator[Stop]:
         seen.add(key)
         most, parts = max(classes, default=0), _moved(x)
         if _is_cast(x):
-            yield Stop(x.dtype.name, most, _narrows(x.op.inputs[0], x))
+            yield CastStep(x.dtype.name, most, _narrows(x.op.inputs[0], x))
             # Before a cast to a small integer type, only the ids that it holds can matter.
             room = EXACT_BELOW.get(x.dtype.name, most) if x.dtype.is_integer else most
             pending.append((x.op.inputs[0], tuple(min(n, room) for n in classes), is_whole))
             continue
-        yield Stop(x.dtype.name, most, False)
+        yield CastStep(x.dtype.name, most, False)
         if x.op.type not in _JOIN:
             pending += [(part, classes, is_whole and x.op.type not in _TAKE) for part in parts]
         elif is_whole and parts:  # After a slice, some parts may never reach the layer.
@@ -91,7 +91,7 @@ def _traced_stops(x: tf.Tensor, classes: tuple[int, ...]) -> Iterator[Stop]:
             pending += [(part, own, True) for part, own in pairs]
 
 
-def _cast_again(source: tf.Tensor, dtype: tf.DType, imposed: str | None) -> tf.Tensor | None:
+def _exact_cast(source: tf.Tensor, dtype: tf.DType, imposed: str | None) -> tf.Tensor | None:
     """`source` as int64, or None if its cast to the integer `dtype` cannot have changed an id."""
     if source.dtype in FLOATS:
         single = tf.cast(source, tf.float32)  # TFLite has few ops for the others.
@@ -103,8 +103,8 @@ def _cast_again(source: tf.Tensor, dtype: tf.DType, imposed: str | None) -> tf.T
     return None if is_meant or holds_all else tf.cast(source, tf.int64)
 
 
-def _traced_again(ids: tf.Tensor, imposed: str | None) -> tf.Tensor | None:
-    """`_cast_again` for each cast on the way to `ids`, and then each move after it."""
+def _exact_ids(ids: tf.Tensor, imposed: str | None) -> tf.Tensor | None:
+    """`_exact_cast` for each cast on the way to `ids`, and then each move after it."""
 
     @functools.cache
     def redo(op: tf.Operation) -> list[tf.Tensor] | None:
@@ -117,7 +117,7 @@ def _traced_again(ids: tf.Tensor, imposed: str | None) -> tf.Tensor | None:
                 and redo(source.op)
             ):
                 return [widened(source)]
-            again = _cast_again(source, x.dtype, imposed)
+            again = _exact_cast(source, x.dtype, imposed)
             return None if again is None else [again]
         if not any(redo(part.op) for part in _moved(x)):
             return None
@@ -151,35 +151,42 @@ class Casts:
 
     @functools.cached_property
     def _fed(self) -> tf.Tensor | None:
-        return None if self._is_traced else fed_for(self._x)
+        return None if self._is_traced else input_before_cast(self._x)
 
-    def stops(self, classes: tuple[int, ...] = (0,)) -> Iterable[Stop]:
+    def steps(self, classes: tuple[int, ...] = (0,)) -> Iterable[CastStep]:
         """The types that `x` has had, its own included. `classes` may have each column's depth."""
         x, fed, most = self._x, self._fed, max(classes, default=0)
         if self._is_traced:
-            return _traced_stops(x, classes)
+            return _traced_steps(x, classes)
         if fed is None:
-            return [Stop(x.dtype.name, most, False)]
-        return [Stop(x.dtype.name, most, _narrows(fed, x)), Stop(fed.dtype.name, most, True)]
+            return [CastStep(x.dtype.name, most, False)]
+        return [
+            CastStep(x.dtype.name, most, _narrows(fed, x)),
+            CastStep(fed.dtype.name, most, True),
+        ]
 
     def before_halves(self) -> tf.Tensor:
         """`x`, or the floats that it was cast from if mixed precision rounded them on the way."""
         chain, is_half = [self._x], self._x.dtype in HALVES
-        if is_half and not self._is_traced and (fed := fed_for(self._x, always=True)) is not None:
+        if (
+            is_half
+            and not self._is_traced
+            and (fed := input_before_cast(self._x, always=True)) is not None
+        ):
             chain.append(fed)
         while self._is_traced and _is_cast(chain[-1]):
             chain.append(chain[-1].op.inputs[0])
         chain = list(itertools.takewhile(lambda x: x.dtype.is_floating, chain))
         return chain[-1] if any(x.dtype in HALVES for x in chain) else self._x
 
-    def without_accidents(self, imposed: str | None = None) -> tf.Tensor:
+    def with_exact_ids(self, imposed: str | None = None) -> tf.Tensor:
         """`x`, or the same as int64 if a cast on its way could make a bad id a good one.
 
         NaN becomes `MISSING`. `imposed` names a type that only Keras would have cast it to.
         """
         x, again = self._x, None
         if x.dtype.is_integer and self._is_traced:
-            again = _traced_again(x, imposed)
+            again = _exact_ids(x, imposed)
         elif x.dtype.is_integer and self._fed is not None:
-            again = _cast_again(self._fed, x.dtype, imposed)
+            again = _exact_cast(self._fed, x.dtype, imposed)
         return x if again is None else again

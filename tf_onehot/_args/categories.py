@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from .arrays import to_array
 from .checks import require
-from .frames import Frame, as_series, categories_of, is_coded, is_frame
+from .frames import Frame, as_series, categories_of, is_categorical, is_frame
 from .inputs import is_tensor
 
 
@@ -19,7 +19,7 @@ def _categories(indices: Any) -> list[tuple[Any, Any]]:
         named = list(zip(frame.labels, frame.columns(), strict=True))
     else:
         named = [] if (series := as_series(indices)) is None else [(series.name or None, series)]
-    return [(name, categories_of(x) if is_coded(x) else None) for name, x in named]
+    return [(name, categories_of(x) if is_categorical(x) else None) for name, x in named]
 
 
 def _refuse(name: Any, categories: Any, depth: Any, ignore_index: int | None) -> None:

@@ -1,7 +1,8 @@
 """Checks that raise TensorFlow's own errors, eagerly and in graphs.
 
 XLA, TFLite and ONNX drop assertions. So `require` alone suits only a mistake that fails there
-anyway. `Checks` turns what it would have refused into NaN, and `insist` fails by other means.
+anyway. `Checks` turns what it would have refused into NaN, and `require_or_fail` makes those
+runtimes fail by other means.
 """
 
 import functools
@@ -58,7 +59,9 @@ def require_each(
         return tf.identity(value)
 
 
-def insist(ok: tf.Tensor, message: Message, value: tf.Tensor, *, for_xla: str) -> tf.Tensor:
+def require_or_fail(
+    ok: tf.Tensor, message: Message, value: tf.Tensor, *, for_xla: str
+) -> tf.Tensor:
     """`require`, which also fails in TFLite and ONNX. In a graph, integers come back as int64.
 
     XLA cannot fail at run time, so it must not compile this. `for_xla` says what it would take.
@@ -90,8 +93,8 @@ def refuse_onnx(subject: str, remedy: str) -> None:
 class Checks:
     """The run-time checks of one call, whose result has this `dtype`.
 
-    Where assertions are dropped, `spoil` gives NaN for what they would have refused. For a
-    result that has no place for NaN, they `insist` instead.
+    Where assertions are dropped, `nan_where_failed` gives NaN for what they would have refused.
+    A result that has no place for NaN is checked by `require_or_fail` instead.
     """
 
     def __init__(self, dtype: tf.DType = tf.float32, sparse: bool = False) -> None:
@@ -107,7 +110,7 @@ class Checks:
         if self._sparse or not (self._dtype.is_floating or self._dtype.is_complex):
             got = "`sparse=True`" if self._sparse else self._dtype.name
             rule = f"a result that is checked, as by `strict`, must be able to hold NaN, got {got}"
-            return functools.partial(insist, for_xla=f"{rule}: ask for a dense float one")
+            return functools.partial(require_or_fail, for_xla=f"{rule}: ask for a dense float one")
         if not tf.executing_eagerly():
             self._faults.append(faults)
         return require
@@ -117,7 +120,7 @@ class Checks:
         each = [faults() for faults in self._faults]
         return functools.reduce(tf.logical_or, each) if each else None
 
-    def spoil(self, result: tf.Tensor) -> tf.Tensor:
+    def nan_where_failed(self, result: tf.Tensor) -> tf.Tensor:
         return with_nans(result, self.faults())
 
 

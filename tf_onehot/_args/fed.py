@@ -33,11 +33,11 @@ def _is_real_array(given: Any) -> bool:
     return is_real and has_values and hasattr(given, "__array__")
 
 
-def _gives(array: np.ndarray, x: tf.Tensor) -> bool:
+def _casts_to(array: np.ndarray, x: tf.Tensor) -> bool:
     return tf.cast(tf.constant(array), x.dtype).numpy().tobytes() == x.numpy().tobytes()
 
 
-def fed_for(x: tf.Tensor, always: bool = False) -> tf.Tensor | None:
+def input_before_cast(x: tf.Tensor, always: bool = False) -> tf.Tensor | None:
     """What a model cast to make the eager `x`: `always`, or if an id may have been lost."""
     if not tf.executing_eagerly():  # A constant in a graph.
         return None
@@ -49,8 +49,8 @@ def fed_for(x: tf.Tensor, always: bool = False) -> tf.Tensor | None:
             if other.dtype.name == x.dtype.name:
                 continue
             array = np.asarray(other)
-            if (always or _may_be_changed(array, x.dtype)) and _gives(array, x):
+            if (always or _may_be_changed(array, x.dtype)) and _casts_to(array, x):
                 # If two fit, there is no telling.
-                is_alone = sum(_gives(np.asarray(given), x) for given in arrays) == 1
+                is_alone = sum(_casts_to(np.asarray(given), x) for given in arrays) == 1
                 return tf.constant(array.reshape(x.shape)) if is_alone else None
     return None

@@ -98,7 +98,7 @@ def refuse_reordered(named: Mapping[str, Any]) -> None:
             )
 
 
-def is_coded(series: Series) -> bool:
+def is_categorical(series: Series) -> bool:
     return isinstance(series.dtype, nw.Categorical | nw.Enum)
 
 

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from .._args.arguments import as_dtype, as_static_depth
 from .._args.cells import as_strings
-from .._args.checks import insist, refuse_onnx, require_countable
+from .._args.checks import refuse_onnx, require_countable, require_or_fail
 from .._args.inputs import flat_values, with_flat_values
 from .._runtime.constants import constant
 from .._runtime.dispatch import Op, name_scope
@@ -20,7 +20,9 @@ from .._stock.strict import coordinates, first_bad_id
 from .alphabet import Alphabet, as_alphabet, rows_of
 
 _LONGEST = -1  # The op's `length` for "that of the longest string".
-_insist = functools.partial(insist, for_xla="`strings` cannot be encoded: do that beforehand")
+_require_or_fail = functools.partial(
+    require_or_fail, for_xla="`strings` cannot be encoded: do that beforehand"
+)
 
 
 def is_filled(strings: tf.Tensor, length: int | None) -> tf.Tensor:
@@ -44,7 +46,7 @@ def _fitting(strings: tf.Tensor | tf.RaggedTensor, length: int) -> tf.Tensor | t
         return [rule, size, "at position", coordinates(strings, first)]
 
     return with_flat_values(
-        strings, _insist(tf.equal(first, tf.size(values, tf.int64)), message, values)
+        strings, _require_or_fail(tf.equal(first, tf.size(values, tf.int64)), message, values)
     )
 
 
@@ -87,7 +89,7 @@ def _check_letters(
         rule = f"`strings` must hold only letters of {alphabet.letters!r}{codes}, got"
         return [rule, take(names, found), "at position", place]
 
-    return with_flat_values(strings, _insist(tf.equal(first, count), message, values))
+    return with_flat_values(strings, _require_or_fail(tf.equal(first, count), message, values))
 
 
 def as_length(length: Any) -> int | None:

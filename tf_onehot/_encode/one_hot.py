@@ -61,8 +61,8 @@ def _sparse(
     valid = tf.expand_dims(valid & ~is_zero(on), axis)
     indices, shape = tf.where(valid), shape_of(valid)
     new_axis = tf.cast(tf.equal(tf.range(tf.rank(valid)), axis % tf.rank(valid)), tf.int64)
-    lit = tf.boolean_mask(flatten(classes), flatten(valid))
-    indices += lit[:, None] * new_axis
+    hot_classes = tf.boolean_mask(flatten(classes), flatten(valid))
+    indices += hot_classes[:, None] * new_axis
     shape += (tf.cast(depth, tf.int64) - 1) * new_axis
     values = tf.fill(shape_of(indices)[:1], tf.stop_gradient(on))
     if axis != -1:

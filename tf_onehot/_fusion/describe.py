@@ -15,7 +15,7 @@ import tensorflow as tf
 from .._args.inputs import FLOATS, REALS
 from .._product.cost import RowCost, total
 from .._product.parts import Part
-from .._product.sums import lead_of
+from .._product.sums import leading_shape
 from .._runtime.constants import constant
 from .._runtime.marker import read_marker
 from .._stock.classes import join
@@ -29,7 +29,7 @@ STOCK_ENCODERS = ("OneHot", "DenseBincount", "RaggedBincount")
 UNKNOWN_SHAPE = "its rank or width is not known while tracing: use `tf.ensure_shape`"
 
 
-class Made(NamedTuple):
+class Encoding(NamedTuple):
     parts: list[Part]
     # True in each row that a dropped check would have refused, with a last axis of 1.
     faults: tf.Tensor | None = None
@@ -47,7 +47,7 @@ class Description:
 
     width: int
     cost: RowCost
-    make: Callable[[], Made]
+    make: Callable[[], Encoding]
     ops: frozenset[tf.Operation] = frozenset()
     is_binary: bool = False
     is_ragged: bool = False
@@ -55,13 +55,13 @@ class Description:
     dropouts: frozenset[Dropout] = frozenset()
 
     def shape(self) -> tf.Tensor:
-        return join(lead_of(self.make().parts[0]), constant([self.width], tf.int32))
+        return join(leading_shape(self.make().parts[0]), constant([self.width], tf.int32))
 
-    def then(self, change: Callable[[Made], Made], **facts: object) -> "Description":
+    def then(self, change: Callable[[Encoding], Encoding], **facts: object) -> "Description":
         return dataclasses.replace(self, make=lambda: change(self.make()), **facts)  # type: ignore[arg-type]
 
     def each(self, change: Callable[[Part], Part], **facts: object) -> "Description":
-        return self.then(lambda made: Made(list(map(change, made.parts)), made.faults), **facts)
+        return self.then(lambda made: Encoding(list(map(change, made.parts)), made.faults), **facts)
 
 
 # A description, or why an op that is or reads an encoding makes none, or None for any other op.
@@ -72,7 +72,7 @@ def _moved(before: Description, move: Callable[[tf.Tensor], tf.Tensor]) -> Verdi
     if before.is_ragged:
         return "ragged bags are given other leading axes: apply the `Dense` first"
     return before.then(
-        lambda made: Made(
+        lambda made: Encoding(
             [reshape.moved(part, move) for part in made.parts],
             None if made.faults is None else move(made.faults),
         )
@@ -109,14 +109,14 @@ def _reshape(op: tf.Operation, before: Description, hint: int | None) -> Verdict
     if before.is_ragged and (width != before.width or known.rank != 2):
         return "ragged bags are reshaped: apply the `Dense` first"
 
-    def change(made: Made) -> Made:
+    def change(made: Encoding) -> Encoding:
         parts, faults = made
         if width != before.width:
             parts = [reshape.regrouped(parts, width, op.outputs[0].dtype)]
             if faults is not None:
                 faults = reshape.regrouped_faults(faults, before.width, width)
         lead = tf.cast(tf.reshape(given, [-1])[:-1], tf.int32)
-        return Made(
+        return Encoding(
             [reshape.reshaped(part, lead, known[:-1]) for part in parts],
             None if faults is None else reshape.with_lead(faults, lead, known[:-1]),
         )
@@ -126,7 +126,7 @@ def _reshape(op: tf.Operation, before: Description, hint: int | None) -> Verdict
     rows, cost = reshape.regrouping(before.width, width)[0], before.cost
     if before.parts == 1 and cost.ids and reshape.stays_columns(cost.ids, before.width, width):
         cost = RowCost(ids=rows * cost.ids)
-    elif cost.marked and not (cost.counted or cost.numbers):
+    elif cost.marked and not (cost.counted or cost.numeric):
         cost = RowCost(marked=rows * sum(cost))
     else:
         cost = RowCost(counted=rows * (sum(cost) - cost.marked), marked=rows * cost.marked)
@@ -152,19 +152,21 @@ def _stop_gradient(part: Part) -> Part:
 
 def _numeric(x: tf.Tensor) -> Description:
     width = x.shape[-1]
-    return Description(width, RowCost(numbers=width), lambda: Made([Part("numeric", x, (width,))]))
+    return Description(
+        width, RowCost(numeric=width), lambda: Encoding([Part("numeric", x, (width,))])
+    )
 
 
-def _joined(pieces: Sequence[Description]) -> Made:
+def _joined(pieces: Sequence[Description]) -> Encoding:
     made = [each.make() for each in pieces]
     faults = [each.faults for each in made if each.faults is not None]
     parts = [part for each in made for part in each.parts]
-    return Made(parts, functools.reduce(tf.logical_or, faults) if faults else None)
+    return Encoding(parts, functools.reduce(tf.logical_or, faults) if faults else None)
 
 
-def _once(op: tf.Operation, make: Callable[[], Made]) -> Callable[[], Made]:
+def _once(op: tf.Operation, make: Callable[[], Encoding]) -> Callable[[], Encoding]:
     @functools.cache
-    def on_its_device() -> Made:
+    def on_its_device() -> Encoding:
         # Whatever its first reader waits for may be another reader.
         with op.graph.device(op.device or None), op.graph.control_dependencies(None):
             return make()
@@ -268,7 +270,7 @@ class Describer:
         if dropout.mask in self._unfusable:
             return None
         return before.then(
-            lambda made: Made(dropout.apply(made.parts), made.faults),
+            lambda made: Encoding(dropout.apply(made.parts), made.faults),
             dropouts=before.dropouts | {dropout},
         )
 
@@ -287,8 +289,8 @@ def _times(op: tf.Operation, before: Description) -> Verdict:
         )
     cost = before.cost
     return before.then(
-        lambda made: Made(reshape.times_features(made.parts, factors), made.faults),
-        cost=RowCost(counted=cost.ids + cost.counted + cost.marked, numbers=cost.numbers),
+        lambda made: Encoding(reshape.times_features(made.parts, factors), made.faults),
+        cost=RowCost(counted=cost.ids + cost.counted + cost.marked, numeric=cost.numeric),
         is_binary=False,
     )
 

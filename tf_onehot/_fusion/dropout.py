@@ -12,7 +12,7 @@ from collections.abc import Sequence
 import numpy as np
 import tensorflow as tf
 
-from .._product.entries import every_id, only, row_numbers
+from .._product.entries import entry_for_each_id, row_numbers, valid_where
 from .._product.parts import Part, starts_of
 from .._runtime.constants import constant
 from .._runtime.tf_private import count_custom_results, is_gradient_body
@@ -70,7 +70,7 @@ class Dropout:
             if part.kind == "numeric":
                 cells, rows = tf.range(part.width, dtype=tf.int64), row_numbers(part.values)
             else:
-                cells, _, rows = every_id(part)
+                cells, _, rows = entry_for_each_id(part)
                 rows = row_numbers(cells) if rows is None else rows
             kept = self.keeps(rows * width + (cells + constant(start, tf.int64)))
             if part.kind == "numeric":
@@ -78,7 +78,7 @@ class Dropout:
             else:
                 ids = tf.cast(part.values, tf.int64)  # An inexact id is dropped as invalid.
                 kept &= cells >= 0
-                values = only(kept[..., 0] if part.kind == "one_hot" else kept, ids)
+                values = valid_where(kept[..., 0] if part.kind == "one_hot" else kept, ids)
             dropped.append(dataclasses.replace(part, values=values))
         return dropped
 

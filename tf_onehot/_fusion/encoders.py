@@ -10,13 +10,13 @@ from .._args.checks import require
 from .._args.inputs import FLOATS, REALS
 from .._product.cost import RowCost, cost_of
 from .._product.parts import Part
-from .._product.sums import lead_of
+from .._product.sums import leading_shape
 from .._runtime import switches
 from .._runtime.constants import constant
 from .._runtime.marker import read_marker
 from .._runtime.nans import faults_of
 from .._stock.classes import flatten, join
-from .describe import STOCK_ENCODERS, UNKNOWN_SHAPE, Describer, Description, Made, Verdict
+from .describe import STOCK_ENCODERS, UNKNOWN_SHAPE, Describer, Description, Encoding, Verdict
 from .facts import scalar
 from .reshape import as_columns
 
@@ -41,13 +41,13 @@ def _begin(
     if op.outputs[0].dtype not in REALS:
         return f"it is {op.outputs[0].dtype.name}: use a float type"
 
-    def make() -> Made:
+    def make() -> Encoding:
         made, faults = part(), None if op.type in STOCK_ENCODERS else faults_of(op)
         if faults is None:
-            return Made([made])
-        faults = tf.broadcast_to(faults, join(lead_of(made), constant([1], tf.int32)))
+            return Encoding([made])
+        faults = tf.broadcast_to(faults, join(leading_shape(made), constant([1], tf.int32)))
         faults.set_shape(op.outputs[0].shape[:-1].concatenate([1]))
-        return Made([made], faults)
+        return Encoding([made], faults)
 
     return Description(width, cost, make, **facts)  # type: ignore[arg-type]
 

@@ -55,7 +55,7 @@ def _is_a_tokenizers(op: tf.Operation) -> bool:
     return op.type == "DenseBincount" and any(x.type == "Cumsum" for x in op.outputs[0].consumers())
 
 
-class _Judge:
+class _Explainer:
     """Reads one graph. `layers` has the class of each Keras layer, by its name."""
 
     def __init__(self, graph: tf.Graph, layers: Mapping[str, str]) -> None:
@@ -78,7 +78,7 @@ class _Judge:
                 for value in (op.node_def.attr[x] for x in _BODIES if x in op.node_def.attr):
                     for function in value.list.func or [value.func]:
                         body = called_function(op, function.name)[0]
-                        yield from _Judge(body, self._layers).records(f"{name}/")
+                        yield from _Explainer(body, self._layers).records(f"{name}/")
 
     def _reader(self, op: tf.Operation) -> str:
         """The innermost layer that made `op`, or else its type. Scopes may end in a number."""
@@ -208,4 +208,4 @@ def explain(model_or_function: Callable[..., Any], *inputs: Any) -> Report:
             f"got {type(model_or_function).__name__}"
         )
     graph = _trace(model_or_function, inputs)
-    return Report(_Judge(graph, _layer_classes(model_or_function)).records())
+    return Report(_Explainer(graph, _layer_classes(model_or_function)).records())

@@ -55,8 +55,8 @@ class Term:
     def whole(self) -> tf.Tensor:
         upstream, columns = as_matrix(self.upstream), tf.range(len(self.rows), dtype=tf.int64)
         rows = tf.cast(take(self.matrix, _picked(self.rows, columns)), upstream.dtype)
-        numbers = tf.range(tf.shape(upstream, tf.int64)[0])[:, None]
-        return self._finished(tf.matmul(upstream, rows, transpose_b=True), numbers, columns)
+        indices = tf.range(tf.shape(upstream, tf.int64)[0])[:, None]
+        return self._finished(tf.matmul(upstream, rows, transpose_b=True), indices, columns)
 
     def at(self, places: tf.Tensor) -> tf.Tensor:
         """The elements at these places, a vector, of the flattened whole."""
@@ -70,11 +70,11 @@ def _scaled(x: tf.Tensor, scale: float) -> tf.Tensor:
     return x if scale == 1 else x * constant(scale, x.dtype)
 
 
-def _picked(numbers: np.ndarray, places: tf.Tensor) -> tf.Tensor:
+def _picked(indices: np.ndarray, places: tf.Tensor) -> tf.Tensor:
     """`numbers[places]`, for rising numbers. A run of them needs no constant as long."""
-    if len(numbers) and numbers[-1] - numbers[0] == len(numbers) - 1:
-        return places + constant(numbers[0], tf.int64)
-    return take(constant(numbers, tf.int64), places)
+    if len(indices) and indices[-1] - indices[0] == len(indices) - 1:
+        return places + constant(indices[0], tf.int64)
+    return take(constant(indices, tf.int64), places)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from .._args.inputs import sum_type
-from .._product.entries import Entries, entries_of, every_id, is_lit, only, totals
+from .._product.entries import Entries, entries_of, entry_for_each_id, is_valid, totals, valid_where
 from .._product.parts import Part, starts_of
 from .._runtime.constants import constant
 from .._stock.classes import join, take
@@ -65,7 +65,7 @@ def weighted(part: Part, dtype: tf.DType) -> Part:
     if part.kind == "numeric":
         return Part("numeric", tf.cast(part.values, dtype) * scale, part.depths)
     if part.splits is not None and not part.counts:  # Sorting would lose the rows' bounds.
-        cells, weights, _ = entries = every_id(part)
+        cells, weights, _ = entries = entry_for_each_id(part)
         weights = tf.sign(totals(entries, part.width, dtype))
     else:
         cells, weights, _ = entries_of(part)
@@ -102,7 +102,7 @@ def _as_one_bag(parts: Sequence[Part], dtype: tf.DType) -> Part:
             cells = tf.range(start, start + part.width, dtype=tf.int64)
             lists.append(Entries(tf.zeros_like(part.values, tf.int64) + cells, part.values))
         else:
-            lists.append(entries_of(part, start) if counts else every_id(part, start))
+            lists.append(entries_of(part, start) if counts else entry_for_each_id(part, start))
     cells, weights = tf.concat([each.cells for each in lists], -1), None
     if any(each.weights is not None for each in lists):
         weights = tf.concat(
@@ -147,7 +147,7 @@ def regrouped(parts: Sequence[Part], new_width: int, dtype: tf.DType) -> Part:
 
     bag = moved(_as_one_bag(parts, sum_type(dtype)), lambda x: _joined(x, rows))
     shifted = bag.values + constant(np.arange(rows)[:, None] * width, tf.int64)
-    bag = moved(dataclasses.replace(bag, values=only(is_lit(bag.values), shifted)), _flat)
+    bag = moved(dataclasses.replace(bag, values=valid_where(is_valid(bag.values), shifted)), _flat)
     if cuts > 1:  # Each new row gets every id, and those of the others are out of its range.
         bag = moved(bag, lambda x: tf.tile(tf.expand_dims(x, 1), [1, cuts, 1]))
         firsts = constant(np.arange(cuts)[:, None] * new_width, tf.int64)
@@ -177,5 +177,5 @@ def cast(part: Part, source: tf.DType, target: tf.DType) -> Part:
     is_exact = part.weights is None and part.scale == 1 and (size or math.inf) <= most
     if target.size < source.size or is_exact:
         return part
-    sums = totals(every_id(part), part.width, sum_type(source)) * part.scale
+    sums = totals(entry_for_each_id(part), part.width, sum_type(source)) * part.scale
     return dataclasses.replace(part, weights=tf.cast(sums, source), scale=1.0)

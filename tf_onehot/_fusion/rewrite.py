@@ -212,10 +212,10 @@ def rewrite(graph: tf.Graph) -> None:
     move_readers(graph, plan.moves)
     for op in filter(is_encoder, plan.fused):
         mark_fused(op)
-    _ask_for_no_room(live if plan.moves else ())
+    _skip_size_checks(live if plan.moves else ())
 
 
-def _ask_for_no_room(ops: Iterable[tf.Operation]) -> None:
+def _skip_size_checks(ops: Iterable[tf.Operation]) -> None:
     """Grouping sparse ids first refuses a result that is too large, which may not be written."""
     for op in ops:
         if (call := read_marker(op)) and call.name == "TfOnehot>GroupByRow":

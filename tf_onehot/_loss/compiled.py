@@ -17,7 +17,7 @@ from .._runtime.callers import Output, is_fit_with_class_weight, output_being_sc
 from .._runtime.tf_private import replace_metric_updates, skip_autograph, values_of_metric
 from .arguments import IgnoreClass, as_dense, listed
 from .labels import is_ignored
-from .sample_weights import spread
+from .sample_weights import broadcast_leading
 
 _KEEPS_VALUES = ("Cast", "ExpandDims", "Identity", "Reshape", "Squeeze")
 _NOTES = "tf_onehot_ignored"
@@ -69,7 +69,7 @@ def _guard_class_weight(output: Output, axis: int) -> None:
         model.train_function = guarded
 
 
-def tell_the_model(y_true: Any, ignore_class: IgnoreClass, axis: int) -> None:
+def inform_compiled_model(y_true: Any, ignore_class: IgnoreClass, axis: int) -> None:
     """Each loss begins with this, which does nothing in a direct call."""
     output = output_being_scored()
     if not (output and isinstance(output.y_pred, tf.Tensor) and _are_the_labels(y_true, output)):
@@ -113,10 +113,10 @@ def _update_metric(metric: Any, y_true: Any, y_pred: Any, sample_weight: Any) ->
     if kept.shape.rank and kept.shape.rank == y_pred.shape.rank and kept.shape[axis] in (1, None):
         kept = tf.squeeze(kept, axis)
     if (mask := mask_of(y_pred)) is not None:
-        kept &= tf.cast(spread(mask, kept, axis, "mask"), tf.bool)
+        kept &= tf.cast(broadcast_leading(mask, kept, axis, "mask"), tf.bool)
 
     def weights() -> tf.Tensor:
-        given = spread(1 if sample_weight is None else sample_weight, kept, axis)
+        given = broadcast_leading(1 if sample_weight is None else sample_weight, kept, axis)
         return tf.reshape(tf.where(kept, tf.cast(given, metric.dtype), 0), [-1])
 
     if isinstance(metric, keras.metrics.IoU):  # Keras's `IoU` reads no mask.

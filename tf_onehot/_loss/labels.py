@@ -15,7 +15,7 @@ from .._stock.strict import allowed_ids, check_range
 from .arguments import ClassWeight, IgnoreClass, as_dense, listed
 from .cross_entropy import weights_of
 from .positions import Positions
-from .sample_weights import spread
+from .sample_weights import broadcast_leading
 
 # Stands for a masked position's label, if there is no `ignore_class` to do so.
 _MASKED = 2**62
@@ -147,7 +147,7 @@ class Labels:
         ids, void = _with_one_void(ids, listed(ignore_class))
         if mask is not None:
             (void,) = allowed_ids(void, ids.dtype) or [_MASKED]
-            kept = tf.cast(spread(mask, ids, axis, "mask"), tf.bool)
+            kept = tf.cast(broadcast_leading(mask, ids, axis, "mask"), tf.bool)
             ids = tf.where(kept, widen(ids), constant(void, tf.int64))
         self.ids, self.classes, self._void = ids, classes, void
         self.ignored = allowed_ids(void, ids.dtype)

@@ -15,7 +15,7 @@ from .class_sums import class_sums
 from .cross_entropy import cross_entropy, weights_of
 from .extremes import check_probabilities
 from .labels import Labels
-from .sample_weights import spread
+from .sample_weights import broadcast_leading
 from .shared import shared
 from .sums_and_entropy import sums_and_entropy
 
@@ -30,7 +30,7 @@ def read_predictions(
 
 
 def crossentropy(
-    labels: Labels, x: tf.Tensor, is_logits: bool, smoothing: float, shares: Sequence[tf.Tensor]
+    labels: Labels, x: tf.Tensor, is_logits: bool, smoothing: float, factors: Sequence[tf.Tensor]
 ) -> tf.Tensor:
     """`factors` only say which positions count: those where none is 0. The caller applies them."""
     ids, at, real = labels.checked(), labels.positions, sum_type(x.dtype)
@@ -40,10 +40,10 @@ def crossentropy(
         losses, *powers = cross_entropy(x, ids, axis, ignored, smoothing, weights)
         if not labels.is_masked:
             shared(x, ("powers", *labels.key), lambda: powers)
-        return with_mask(labels.checks.spoil(losses), mask)
+        return with_mask(labels.checks.nan_where_failed(losses), mask)
 
-    shares = shares if weights.all() else [*shares, labels.weights(real)]
-    ids = check_probabilities(x, ids, labels, shares)
+    factors = factors if weights.all() else [*factors, labels.weights(real)]
+    ids = check_probabilities(x, ids, labels, factors)
 
     # Keras clips probabilities. It normalises them after that for the label's term, and before
     # it for the smoothing's.
@@ -55,7 +55,7 @@ def crossentropy(
     if smoothing:
         uniform = -tf.reduce_mean(log(x / tf.reduce_sum(x, axis, keepdims=True)), axis)
         losses = (1 - smoothing) * losses + smoothing * at.masked(uniform * labels.weights(real))
-    return with_mask(labels.checks.spoil(losses), mask)
+    return with_mask(labels.checks.nan_where_failed(losses), mask)
 
 
 def dice_labels(
@@ -91,8 +91,8 @@ def dice(
     weights = labels.read_weights(class_weight, weights_name)
     ids = labels.checked()
     if not from_logits:
-        shares = [] if sample_weight is None else [spread(sample_weight, ids)]
-        ids = check_probabilities(x, ids, labels, shares)
+        factors = [] if sample_weight is None else [broadcast_leading(sample_weight, ids)]
+        ids = check_probabilities(x, ids, labels, factors)
     return _dice_of(class_sums(x, ids, axis, labels.ignored, from_logits), labels, weights)
 
 
@@ -104,7 +104,9 @@ def crossentropy_and_dice(
     sums, losses = sums_and_entropy(logits, ids, labels.axis, ignored, smoothing)
     if labels.class_weights.size:
         losses *= labels.weights(losses.dtype)
-    losses = with_mask(labels.checks.spoil(losses), labels.positions.kept if ignored else None)
+    losses = with_mask(
+        labels.checks.nan_where_failed(losses), labels.positions.kept if ignored else None
+    )
     return losses, _dice_of(sums, labels, dice_weights)
 
 
@@ -119,4 +121,4 @@ def _dice_of(by_class: tf.Tensor, labels: Labels, class_weights: np.ndarray) -> 
         terms, occurs = terms * weights, occurs * weights
     total = tf.reduce_sum(occurs, 1)
     losses = tf.reduce_sum(terms, 1) / tf.where(total > 0, total, 1)
-    return with_mask(labels.checks.spoil(losses), total > 0)
+    return with_mask(labels.checks.nan_where_failed(losses), total > 0)

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from .._args.inputs import mask_of
 from .labels import Labels
-from .sample_weights import spread
+from .sample_weights import broadcast_leading
 
 _NO_ALL_REDUCE = (
     "a mean of losses must be taken over all replicas, which cannot meet inside a `tf.cond`, a "
@@ -67,17 +67,17 @@ def _reduce(
 
 
 def reduce_positions(
-    losses: tf.Tensor, reduction: str | None, shares: Mapping[str, tf.Tensor], labels: Labels
+    losses: tf.Tensor, reduction: str | None, factors: Mapping[str, tf.Tensor], labels: Labels
 ) -> tf.Tensor:
     """For a cross-entropy, which has a loss for each position."""
-    masks = [tf.cast(x, tf.bool) for x in (mask_of(losses), shares.get("mask")) if x is not None]
+    masks = [tf.cast(x, tf.bool) for x in (mask_of(losses), factors.get("mask")) if x is not None]
     mask = functools.reduce(tf.logical_and, masks) if masks else None
     is_by_class = labels.class_weights.size and reduction == "mean_with_sample_weight"
     by_class = labels.weights(losses.dtype) if is_by_class else None
-    return _reduce(losses, reduction, mask, shares.get("sample_weight"), by_class)
+    return _reduce(losses, reduction, mask, factors.get("sample_weight"), by_class)
 
 
 def reduce_samples(losses: tf.Tensor, reduction: str | None, weights: Any) -> tf.Tensor:
     """For Dice, which has a loss for each sample."""
-    weights = None if weights is None else spread(weights, losses)
+    weights = None if weights is None else broadcast_leading(weights, losses)
     return _reduce(losses, reduction, mask_of(losses), weights)

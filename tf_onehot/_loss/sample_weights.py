@@ -23,7 +23,7 @@ def one_weight_each(sample_weight: Any) -> tf.Tensor | None:
     return tf.squeeze(weights, 1) if shape[1:] else weights
 
 
-def _spread_at_any_rank(weights: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
+def _broadcast_at_any_rank(weights: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
     """An axis too many can only be the last."""
     shape = tf.shape(like)
     padded = tf.concat([tf.shape(weights), tf.ones_like(shape)], 0)
@@ -32,7 +32,9 @@ def _spread_at_any_rank(weights: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
     return result
 
 
-def spread(value: Any, like: tf.Tensor, axis: int = -1, name: str = "sample_weight") -> tf.Tensor:
+def broadcast_leading(
+    value: Any, like: tf.Tensor, axis: int = -1, name: str = "sample_weight"
+) -> tf.Tensor:
     """`value` in the shape of `like`, whose leading axes it covers.
 
     Keras would line up the last axes, and so take a weight for each sample for one for each
@@ -42,7 +44,7 @@ def spread(value: Any, like: tf.Tensor, axis: int = -1, name: str = "sample_weig
     if weights.shape.rank == 0 and like.shape.rank is None:
         return weights
     if (rank := like.shape.rank) is None or weights.shape.rank is None:
-        return _spread_at_any_rank(weights, like)
+        return _broadcast_at_any_rank(weights, like)
     rule = f"`{name}` must have the leading axes of the losses, or a 1 for any of those:"
     if weights.shape.rank == rank + 1:
         ones = [at for at in (axis, -1) if weights.shape[at] == 1]
@@ -68,7 +70,11 @@ def spread(value: Any, like: tf.Tensor, axis: int = -1, name: str = "sample_weig
     return result
 
 
-def shares_of(y_pred: Any, sample_weight: Any, like: tf.Tensor, axis: int) -> dict[str, tf.Tensor]:
+def position_factors(
+    y_pred: Any, sample_weight: Any, like: tf.Tensor, axis: int
+) -> dict[str, tf.Tensor]:
     """The predictions' "mask" and the "sample_weight", if given, in the shape of `like`."""
     named = {"mask": mask_of(y_pred), "sample_weight": sample_weight}
-    return {name: spread(x, like, axis, name) for name, x in named.items() if x is not None}
+    return {
+        name: broadcast_leading(x, like, axis, name) for name, x in named.items() if x is not None
+    }

@@ -8,7 +8,7 @@ from .._args.inputs import mask_of
 from .._loss.arguments import IgnoreClass
 from .._loss.labels import Labels
 from .._loss.losses import crossentropy, read_predictions
-from .._loss.sample_weights import spread
+from .._loss.sample_weights import broadcast_leading
 from .._loss.shared import made_before, shared
 from .._runtime.constants import constant
 from .._runtime.nans import with_nans
@@ -22,7 +22,7 @@ _CLASSES_RULE = "`num_classes` must be the size of `y_pred` along `axis`, got"
 def _weights(sample_weight: Any, labels: Labels) -> tf.Tensor:
     if sample_weight is None:
         return constant(1, tf.float64)
-    return tf.cast(spread(sample_weight, labels.ids, labels.axis), tf.float64)
+    return tf.cast(broadcast_leading(sample_weight, labels.ids, labels.axis), tf.float64)
 
 
 def _with_classes(sums: tf.Tensor, count: int, labels: Labels) -> tf.Tensor:
@@ -58,7 +58,7 @@ def class_tally(
 
     sums = shared(x, ("tally", *labels.key, mask, sample_weight, k), count)
     sums = sums if num_classes is None else _with_classes(sums, num_classes, labels)
-    return labels.checks.spoil(sums)
+    return labels.checks.nan_where_failed(sums)
 
 
 def _from_the_loss(labels: Labels, x: tf.Tensor) -> tf.Tensor | None:
@@ -90,4 +90,4 @@ def entropy_and_weight(
         losses = crossentropy(labels, x, is_logits, 0, [] if sample_weight is None else [weights])
     terms = tf.math.multiply_no_nan(tf.cast(losses, tf.float64), weights)
     total = with_nans(tf.reduce_sum(terms), tf.reduce_any(labels.positions.is_bad))
-    return labels.checks.spoil(tf.stack([total, tf.reduce_sum(weights)]))
+    return labels.checks.nan_where_failed(tf.stack([total, tf.reduce_sum(weights)]))

@@ -19,7 +19,7 @@ class RowCost(NamedTuple):
     ids: int = 0  # Each in a block of its own.
     counted: int = 0  # In bags that count or sum.
     marked: int = 0  # In bags that only mark, whose repeats must be dropped.
-    numbers: int = 0
+    numeric: int = 0
 
     def least_width(self, units: int | None) -> int:
         """From this width on, our kernels are faster than a plain product.
@@ -28,7 +28,7 @@ class RowCost(NamedTuple):
         for it. That holds most for a bag, whose ids are checked for repeats.
         """
         units = units or _USUAL_UNITS
-        for_columns = (8 + 4 / units) * (self.ids + self.numbers)
+        for_columns = (8 + 4 / units) * (self.ids + self.numeric)
         return round(for_columns + (16 + 56 / units) * (self.counted + self.marked))
 
     def gains(self, width: int, units: int | None) -> bool:
@@ -37,7 +37,7 @@ class RowCost(NamedTuple):
     def least_width_to_gather(self, units: int | None) -> int:
         """From this width on, stock ops gather rows faster than they multiply the encoding."""
         per_id = min(max(48, (units or _USUAL_UNITS) // 4), 128)
-        return per_id * (self.ids + self.counted) + max(per_id, 80) * self.marked + self.numbers
+        return per_id * (self.ids + self.counted) + max(per_id, 80) * self.marked + self.numeric
 
 
 def total(costs: Sequence[RowCost]) -> RowCost:
@@ -46,7 +46,7 @@ def total(costs: Sequence[RowCost]) -> RowCost:
 
 def cost_of(part: Part) -> RowCost:
     if part.kind == "numeric":
-        return RowCost(numbers=part.width)
+        return RowCost(numeric=part.width)
     if part.kind != "bags":
         return RowCost(ids=len(part.depths))
     size = None if part.splits is not None else part.values.shape[-1:].num_elements()

@@ -6,15 +6,15 @@ from .._args.inputs import sum_type
 from .._runtime.tf_private import set_gradient, stop_recording
 from .._stock.classes import flatten, take
 from .._stock.scatter import add_at
-from .entries import Entries, last_axis, row_numbers, with_spare
+from .entries import Entries, last_axis, pad_last_axis, row_numbers
 from .pieces import flat_size, fold, in_pieces, is_short
 from .sums import (
     as_matrix,
+    entry_gradients,
     entry_terms,
+    pad_rows,
     read_rows,
-    spread_rows,
     sum_of_rows,
-    with_spare_row,
 )
 
 
@@ -24,7 +24,7 @@ def _dots_of(matrix: tf.Tensor, rows: tf.Tensor, cells: tf.Tensor) -> tf.Tensor:
 
 
 def _flat_dots(matrix: tf.Tensor, upstream: tf.Tensor, entries: Entries) -> tf.Tensor:
-    cells, rows = with_spare(entries.cells, -1), with_spare(entries.rows, 0)
+    cells, rows = pad_last_axis(entries.cells, -1), pad_last_axis(entries.rows, 0)
 
     def add(total: tf.Tensor, places: tf.Tensor) -> tf.Tensor:
         piece = _dots_of(matrix, take(upstream, take(rows, places)), take(cells, places))
@@ -34,9 +34,9 @@ def _flat_dots(matrix: tf.Tensor, upstream: tf.Tensor, entries: Entries) -> tf.T
     return fold(tf.size(entries.cells), size, add, tf.zeros_like(cells, upstream.dtype))[:-1]
 
 
-def _flat_spread(matrix: tf.Tensor, upstream: tf.Tensor, entries: Entries) -> tf.Tensor:
+def _flat_gradient(matrix: tf.Tensor, upstream: tf.Tensor, entries: Entries) -> tf.Tensor:
     def add(total: tf.Tensor, piece: Entries) -> tf.Tensor:
-        cells, terms = spread_rows(with_spare_row(upstream), piece)
+        cells, terms = entry_gradients(pad_rows(upstream), piece)
         return total + tf.math.unsorted_segment_sum(terms, cells, tf.shape(matrix)[0])
 
     zeros = tf.zeros_like(matrix, upstream.dtype)
@@ -55,7 +55,7 @@ def _derivative(of: int, cells: tf.Tensor, rows: tf.Tensor, *factors: tf.Tensor)
     """
     matrix, upstream, weights = factors
     with stop_recording():
-        compute = (_flat_spread, _flat_sums, _flat_dots)[of]
+        compute = (_flat_gradient, _flat_sums, _flat_dots)[of]
         result = compute(matrix, upstream, Entries(cells, weights, rows))
         result = tf.identity_n([tf.cast(result, factors[of].dtype), cells, rows, *factors])[0]
 

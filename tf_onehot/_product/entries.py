@@ -29,11 +29,11 @@ class Entries(NamedTuple):
     rows: tf.Tensor | None = None
 
 
-def only(kept: tf.Tensor, cells: tf.Tensor) -> tf.Tensor:
+def valid_where(kept: tf.Tensor, cells: tf.Tensor) -> tf.Tensor:
     return tf.where(kept, cells, constant(-1, tf.int64))
 
 
-def is_lit(cells: tf.Tensor) -> tf.Tensor:
+def is_valid(cells: tf.Tensor) -> tf.Tensor:
     return cells >= constant(0, tf.int64)
 
 
@@ -42,19 +42,19 @@ def last_axis(x: tf.Tensor) -> int:
     return (x.shape.rank or 0) - 1
 
 
-def with_spare(x: tf.Tensor, value: int) -> tf.Tensor:
+def pad_last_axis(x: tf.Tensor, value: int) -> tf.Tensor:
     """Appends `value` along the last axis, since XLA and the converters fail on an empty axis."""
     shape = join(tf.shape(x)[:-1], constant([1], tf.int32))
     return tf.concat([x, tf.fill(shape, constant(value, x.dtype))], last_axis(x))
 
 
-def every_id(part: Part, start: int = 0) -> Entries:
+def entry_for_each_id(part: Part, start: int = 0) -> Entries:
     """An entry for each id, repeats included, in a row where the part begins at `start`."""
     if part.kind == "columns":
         cells, valid = cells_of(part.values, part.depths, part.ignored)
     else:
         cells, valid = wide_classes(part.values, constant(part.width, tf.int64), part.ignored)
-    cells = only(valid, cells + constant(start, tf.int64) if start else cells)
+    cells = valid_where(valid, cells + constant(start, tf.int64) if start else cells)
     if part.kind == "one_hot":
         return Entries(tf.expand_dims(cells, constant(-1, tf.int32)))
     weights = part.weights
@@ -76,24 +76,26 @@ def is_first(ordered: tf.Tensor) -> tf.Tensor:
 def _without_repeats(entries: Entries, width: int) -> Entries:
     cells, _, rows = entries
     if rows is not None:
-        keys = with_spare(only(is_lit(cells), rows * constant(width, tf.int64) + cells), -1)
+        keys = pad_last_axis(
+            valid_where(is_valid(cells), rows * constant(width, tf.int64) + cells), -1
+        )
         keys, order = tf.math.top_k(keys, tf.size(keys))
-        cells, rows = take(with_spare(cells, -1), order), take(with_spare(rows, 0), order)
-        return Entries(only(is_first(keys), cells), None, rows)
+        cells, rows = take(pad_last_axis(cells, -1), order), take(pad_last_axis(rows, 0), order)
+        return Entries(valid_where(is_first(keys), cells), None, rows)
     if (size := cells.shape[-1]) is not None and size <= _MOST_COMPARED:
         if size <= 1:
             return entries
         is_same = tf.equal(tf.expand_dims(cells, -1), tf.expand_dims(cells, -2))
         is_repeat = is_same & constant(np.tri(size, k=-1, dtype=bool))
-        return Entries(only(~tf.reduce_any(is_repeat, last_axis(is_repeat)), cells))
-    cells = cells if size else with_spare(cells, -1)
+        return Entries(valid_where(~tf.reduce_any(is_repeat, last_axis(is_repeat)), cells))
+    cells = cells if size else pad_last_axis(cells, -1)
     cells = tf.math.top_k(cells, size or tf.shape(cells)[-1]).values
-    return Entries(only(is_first(cells), cells))
+    return Entries(valid_where(is_first(cells), cells))
 
 
 def entries_of(part: Part, start: int = 0) -> Entries:
     """The entries that add up to the cells of a part that is not numeric."""
-    entries = every_id(part, start)
+    entries = entry_for_each_id(part, start)
     is_marks = part.kind == "bags" and not part.counts
     return _without_repeats(entries, start + part.width) if is_marks else entries
 
@@ -112,10 +114,12 @@ def totals(entries: Entries, width: int, dtype: tf.DType) -> tf.Tensor:
     if rows is None and cells.shape[-1] == 1:
         return weights
     rows = row_numbers(cells) if rows is None else rows
-    keys = with_spare(flatten(rows * (width + 1) + cells + 1), 0)
+    keys = pad_last_axis(flatten(rows * (width + 1) + cells + 1), 0)
     order, count = ascending(keys), tf.size(keys)
     firsts = is_first(take(keys, order))
     groups = tf.cumsum(tf.cast(firsts, tf.int64)) - 1
-    sums = tf.math.unsorted_segment_sum(take(with_spare(flatten(weights), 0), order), groups, count)
+    sums = tf.math.unsorted_segment_sum(
+        take(pad_last_axis(flatten(weights), 0), order), groups, count
+    )
     placed = take(tf.where(firsts, take(sums, groups), constant(0, dtype)), ascending(order))
     return tf.reshape(placed[:-1], tf.shape(cells))

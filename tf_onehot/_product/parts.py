@@ -51,12 +51,12 @@ def starts_of(parts: Sequence[Part]) -> list[int]:
 def as_steps(parts: Sequence[Part]) -> tuple[list[str], list[tf.Tensor]]:
     steps, inputs = [], []
     for part in parts:
-        numbers = [part.ignored, *part.depths]
+        fields = [part.ignored, *part.depths]
         if part.kind == "bags":
-            numbers += [part.counts, part.splits is not None, part.weights is not None]
+            fields += [part.counts, part.splits is not None, part.weights is not None]
         if part.kind == "numeric":
-            numbers = [part.width]
-        steps.append(" ".join([part.kind, *(str(int(n)) for n in numbers)]))
+            fields = [part.width]
+        steps.append(" ".join([part.kind, *(str(int(n)) for n in fields)]))
         inputs.append(part.values if part.kind == "numeric" else without_gradient(part.values))
         inputs += [x for x in (part.splits, part.weights) if x is not None]
     return steps + [f"concat {len(parts)} -1"] * (len(parts) > 1), inputs
@@ -66,13 +66,13 @@ def from_steps(steps: Sequence[str], inputs: Sequence[tf.Tensor]) -> list[Part]:
     parts, rest = [], iter(inputs)
     for step in steps[:-1] if steps[-1] == f"concat {len(steps) - 1} -1" else steps:
         kind, *words = step.split()
-        numbers = tuple(map(int, words))
+        fields = tuple(map(int, words))
         if kind == "one_hot" or kind == "columns":
-            parts.append(Part(kind, next(rest), numbers[1:], numbers[0]))  # type: ignore[arg-type]
+            parts.append(Part(kind, next(rest), fields[1:], fields[0]))  # type: ignore[arg-type]
         elif kind == "bags":
-            ignored, depth, counts, *has = numbers
+            ignored, depth, counts, *has = fields
             ids, splits, weights = (next(rest) if given else None for given in (1, *has))
             parts.append(Part("bags", ids, (depth,), ignored, bool(counts), splits, weights))
         else:
-            parts.append(Part("numeric", next(rest), numbers))
+            parts.append(Part("numeric", next(rest), fields))
     return parts

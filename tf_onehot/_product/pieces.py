@@ -11,7 +11,7 @@ import tensorflow as tf
 from .._runtime.constants import constant
 from .._runtime.tf_private import set_attr
 from .._stock.classes import below, fixed_size
-from .entries import Entries, last_axis, with_spare
+from .entries import Entries, last_axis, pad_last_axis
 
 # Up to this many entries for each row need no loop, and a loop takes half as many at a time.
 _SHORT = 64
@@ -83,7 +83,7 @@ def in_pieces(
         )
         size = tf.maximum(size, tf.minimum(constant(least, tf.int32) // across, count))
     spares = zip(entries, (-1, 0, 0), strict=True)
-    padded = [x if x is None else with_spare(x, spare) for x, spare in spares]
+    padded = [x if x is None else pad_last_axis(x, spare) for x, spare in spares]
 
     def add_piece(total: tf.Tensor, places: tf.Tensor) -> tf.Tensor:
         piece = (x if x is None else tf.gather(x, places, axis=axis) for x in padded)

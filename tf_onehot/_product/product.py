@@ -11,7 +11,7 @@ from .._runtime.dispatch import Op
 from .._runtime.signature import Signature
 from .dense import dense_encoding, is_narrow
 from .dots import dots
-from .entries import every_id
+from .entries import entry_for_each_id
 from .parts import Part, as_steps, from_steps, starts_of
 from .sums import as_matrix, multiply, multiply_transposed, times
 
@@ -49,7 +49,7 @@ def _for_inputs(parts: Sequence[Part], matrix: tf.Tensor, upstream: tf.Tensor) -
             continue
         gradients += [None] * (1 + (part.splits is not None))
         if part.weights is not None:
-            own = dots(matrix, upstream, every_id(part, start))
+            own = dots(matrix, upstream, entry_for_each_id(part, start))
             gradients.append(tf.cast(own, part.weights.dtype))
     return gradients
 

@@ -12,9 +12,9 @@ from .._runtime.nans import with_nans
 from .._runtime.signature import Signature
 from .._stock.classes import below, fixed_size, flatten, join, take
 from .._stock.scatter import sum_integers
-from .entries import is_first, is_lit, only, with_spare
+from .entries import is_first, is_valid, pad_last_axis, valid_where
 from .parts import Part, as_steps, from_steps, starts_of
-from .sums import grouped, numeric_cells, spread
+from .sums import add_into_rows, grouped, numeric_cells
 
 
 def _numbered(cells: tf.Tensor, width: int) -> tuple[tf.Tensor, tf.Tensor]:
@@ -26,15 +26,17 @@ def _numbered(cells: tf.Tensor, width: int) -> tuple[tf.Tensor, tf.Tensor]:
     # Each key carries its place, since XLA sorts one array in half the time of two.
     size, shift = fixed_size(cells) + constant(1, tf.int32), constant(2**32, tf.int64)
     places = tf.range(tf.cast(size, tf.int64))
-    keys = with_spare(tf.where(is_lit(cells), cells, past), width)
-    keys = take(keys, tf.minimum(places, tf.size(cells, tf.int64)))
-    packed = -tf.math.top_k(-(keys * shift + places), size).values
-    ordered = take(keys, order := packed % shift)
+    sort_keys = pad_last_axis(tf.where(is_valid(cells), cells, past), width)
+    sort_keys = take(sort_keys, tf.minimum(places, tf.size(cells, tf.int64)))
+    packed = -tf.math.top_k(-(sort_keys * shift + places), size).values
+    ordered = take(sort_keys, order := packed % shift)
     firsts = is_first(ordered) & below(ordered, past)
-    numbers = tf.cumsum(tf.cast(firsts, tf.int64)) - one
+    ranks = tf.cumsum(tf.cast(firsts, tf.int64)) - one
     # Only the first of equal cells adds to its row, so a row that none adds to is -1.
-    rows = sum_integers(tf.where(firsts, ordered + one, zero), tf.maximum(numbers, zero), size)
-    return rows[: max(width, 1)] - one, only(below(keys, past), sum_integers(numbers, order, size))
+    rows = sum_integers(tf.where(firsts, ordered + one, zero), tf.maximum(ranks, zero), size)
+    return rows[: max(width, 1)] - one, valid_where(
+        below(sort_keys, past), sum_integers(ranks, order, size)
+    )
 
 
 def of_unknown_length(rows: tf.Tensor, sums: tf.Tensor, units: int | None) -> list[tf.Tensor]:
@@ -49,17 +51,17 @@ def _stock(
     parts = from_steps(steps, inputs)
     groups = grouped(parts)
     lists = [*(each.cells for each in groups), *numeric_cells(parts)]
-    rows, numbers = _numbered(join(*map(flatten, lists)), starts_of(parts)[-1])
+    rows, ranks = _numbered(join(*map(flatten, lists)), starts_of(parts)[-1])
     # A GPU cannot split int64, nor can XLA split by sizes that depend on the data.
     places, start = [], constant(0, tf.int64)
     for like in lists:
         own = start + tf.range(size := tf.size(like, tf.int64))
-        places.append(tf.reshape(take(numbers, own), tf.shape(like)))
+        places.append(tf.reshape(take(ranks, own), tf.shape(like)))
         start += size
     for x, like in zip(places, lists, strict=True):
         x.set_shape(like.shape)
     groups = [each._replace(cells=x) for each, x in zip(groups, places, strict=False)]
-    sums = spread(parts, upstream, groups, places[len(groups) :], tf.size(rows, tf.int64))
+    sums = add_into_rows(parts, upstream, groups, places[len(groups) :], tf.size(rows, tf.int64))
     return of_unknown_length(rows, sums, upstream.shape[-1])
 
 

@@ -8,7 +8,7 @@ import tensorflow as tf
 from .._args.inputs import sum_type
 from .._runtime.constants import constant
 from .._stock.classes import flatten, join, take
-from .entries import Entries, entries_of, is_lit, last_axis
+from .entries import Entries, entries_of, is_valid, last_axis
 from .parts import Part, starts_of
 from .pieces import in_pieces, is_short
 
@@ -17,7 +17,7 @@ def read_rows(matrix: tf.Tensor, cells: tf.Tensor) -> tf.Tensor:
     """Each cell's row, as the type of sums. Where there is none, it is the first."""
     if matrix.dtype == tf.float16:  # TFLite cannot gather that.
         matrix = tf.cast(matrix, tf.float32)
-    rows = take(matrix, tf.where(is_lit(cells), cells, constant(0, tf.int64)))
+    rows = take(matrix, tf.where(is_valid(cells), cells, constant(0, tf.int64)))
     return tf.cast(rows, sum_type(matrix.dtype))
 
 
@@ -25,8 +25,8 @@ def entry_terms(rows: tf.Tensor, entries: Entries) -> tf.Tensor:
     """Each entry's row of `rows` times its weight, or zeros. `rows` may broadcast."""
     if entries.weights is not None:
         rows *= tf.expand_dims(tf.cast(entries.weights, rows.dtype), constant(-1, tf.int32))
-    lit = tf.expand_dims(is_lit(entries.cells), constant(-1, tf.int32))
-    return tf.where(lit, rows, constant(0, rows.dtype))
+    valid = tf.expand_dims(is_valid(entries.cells), constant(-1, tf.int32))
+    return tf.where(valid, rows, constant(0, rows.dtype))
 
 
 def grouped(parts: Sequence[Part]) -> list[Entries]:
@@ -84,7 +84,7 @@ def sum_of_rows(matrix: tf.Tensor, entries: Entries, lead: tf.Tensor) -> tf.Tens
     return total if entries.rows is None else total[:-1]
 
 
-def lead_of(part: Part) -> tf.Tensor:
+def leading_shape(part: Part) -> tf.Tensor:
     """The encoding's shape but for its last axis."""
     if part.splits is not None:
         return tf.shape(part.splits) - constant(1, tf.int32)
@@ -95,7 +95,9 @@ def multiply(parts: Sequence[Part], matrix: tf.Tensor) -> tf.Tensor:
     """The encoding times `matrix`, as the type of sums."""
     ragged = iter([part for part in parts if part.splits is not None])
     sums = [
-        sum_of_rows(matrix, x, tf.shape(x.cells)[:-1] if x.rows is None else lead_of(next(ragged)))
+        sum_of_rows(
+            matrix, x, tf.shape(x.cells)[:-1] if x.rows is None else leading_shape(next(ragged))
+        )
         for x in grouped(parts)
     ]
     dtype = sum_type(matrix.dtype)
@@ -103,21 +105,21 @@ def multiply(parts: Sequence[Part], matrix: tf.Tensor) -> tf.Tensor:
     return tf.add_n(sums)  # Unlike `+`, it refuses parts with other numbers of rows.
 
 
-def with_spare_row(x: tf.Tensor) -> tf.Tensor:
+def pad_rows(x: tf.Tensor) -> tf.Tensor:
     """Appends a row of zeros, so that padding has a row to read even in an empty batch."""
     return tf.pad(x, constant([[0, 1], [0, 0]], tf.int32))
 
 
-def spread_rows(upstream: tf.Tensor, entries: Entries) -> tuple[tf.Tensor, tf.Tensor]:
+def entry_gradients(upstream: tf.Tensor, entries: Entries) -> tuple[tf.Tensor, tf.Tensor]:
     """For each entry, the row of the matrix that it adds to, and what it adds."""
     cells, _, rows = entries
     rows = tf.expand_dims(upstream, -2) if rows is None else take(upstream, rows)
     terms = entry_terms(rows, entries)
     terms = tf.reshape(terms, join(tf.stack([tf.size(cells)]), tf.shape(upstream)[-1:]))
-    return flatten(tf.where(is_lit(cells), cells, constant(0, tf.int64))), terms
+    return flatten(tf.where(is_valid(cells), cells, constant(0, tf.int64))), terms
 
 
-def spread(
+def add_into_rows(
     parts: Sequence[Part],
     upstream: tf.Tensor,
     groups: Sequence[Entries],
@@ -135,7 +137,7 @@ def spread(
     """
     upstream, width = tf.cast(upstream, sum_type(upstream.dtype)), starts_of(parts)[-1]
     # Fails for other numbers of rows, which might otherwise broadcast.
-    upstream = tf.reshape(upstream, join(lead := lead_of(parts[0]), tf.shape(upstream)[-1:]))
+    upstream = tf.reshape(upstream, join(lead := leading_shape(parts[0]), tf.shape(upstream)[-1:]))
 
     def sums(*lists: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
         # Unlike a scatter, this converts, and a GPU can do it in a fixed order.
@@ -143,9 +145,9 @@ def spread(
         return tf.math.unsorted_segment_sum(terms, cells, count)
 
     def add(read: tf.Tensor, total: tf.Tensor, piece: Entries) -> tf.Tensor:
-        return total + sums(spread_rows(read, piece))
+        return total + sums(entry_gradients(read, piece))
 
-    lists = [spread_rows(upstream, entries) for entries in groups if is_short(entries)]
+    lists = [entry_gradients(upstream, entries) for entries in groups if is_short(entries)]
     for (x, _), rows in zip(_numeric(parts), places, strict=True):
         terms = tf.matmul(
             as_matrix(tf.cast(x, upstream.dtype)), as_matrix(upstream), transpose_a=True
@@ -155,7 +157,7 @@ def spread(
     total = sums(*lists) if lists else tf.fill(shape, constant(0, upstream.dtype))
     for entries in groups:
         if not is_short(entries):
-            read = upstream if entries.rows is None else with_spare_row(upstream)
+            read = upstream if entries.rows is None else pad_rows(upstream)
             # Each piece costs a pass over the result, so it may as well be as large.
             total = in_pieces(entries, tf.reduce_prod(lead), partial(add, read), total, width)
     return total
@@ -168,4 +170,4 @@ def numeric_cells(parts: Sequence[Part]) -> list[tf.Tensor]:
 def multiply_transposed(parts: Sequence[Part], upstream: tf.Tensor) -> tf.Tensor:
     """The encoding's transpose times `upstream`, summed over all rows, as the type of sums."""
     width = constant(starts_of(parts)[-1], tf.int64)
-    return spread(parts, upstream, grouped(parts), numeric_cells(parts), width)
+    return add_into_rows(parts, upstream, grouped(parts), numeric_cells(parts), width)

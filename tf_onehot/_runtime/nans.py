@@ -14,9 +14,9 @@ def with_nans(result: tf.Tensor, refused: tf.Tensor | None) -> tf.Tensor:
         return result
     wide = tf.cast(result, tf.float32) if result.dtype.size < 4 else result  # For TFLite.
     nan = tf.cast(tf.abs(nan_where(refused, wide.dtype.real_dtype)), wide.dtype)
-    spoiled = tf.cast(wide - nan, result.dtype)
-    spoiled.set_shape(result.shape)
-    return spoiled
+    with_nan = tf.cast(wide - nan, result.dtype)
+    with_nan.set_shape(result.shape)
+    return with_nan
 
 
 def faults_of(marker: tf.Operation) -> tf.Tensor | None:
@@ -25,9 +25,9 @@ def faults_of(marker: tf.Operation) -> tf.Tensor | None:
     def before_cast(x: tf.Tensor) -> tf.Tensor:
         return x.op.inputs[0] if x.op.type == "Cast" else x
 
-    if (spoiled := before_cast(marker.inputs[0])).op.type != "Sub":
+    if (with_nan := before_cast(marker.inputs[0])).op.type != "Sub":
         return None
-    x = before_cast(spoiled.op.inputs[1])
+    x = before_cast(with_nan.op.inputs[1])
     for kind in ("Abs", "Sqrt", "Neg", "Cast"):
         if x.op.type != kind:
             return None

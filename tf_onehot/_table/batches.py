@@ -15,7 +15,7 @@ from .._runtime.tf_private import is_in_a_cluster, skip_autograph
 from .kinds.tags import padded
 
 
-def _random_keys(seed: int | None) -> tf.data.Dataset:
+def _random_seeds(seed: int | None) -> tf.data.Dataset:
     """One number, which is new on each pass. Given a `seed`, no global seed changes it."""
     if seed is None and not is_in_a_cluster():
         return tf.data.Dataset.random(rerandomize_each_iteration=True).take(1)
@@ -38,11 +38,13 @@ def _places(rows: int, size: int, shuffle: bool, seed: int | None) -> tf.data.Da
         return starts.map(skip_autograph(lambda i: tf.range(i, tf.minimum(i + size, rows))))
 
     @skip_autograph
-    def one_pass(key: tf.Tensor) -> tf.data.Dataset:
-        order = tf.random.experimental.stateless_shuffle(tf.range(rows, dtype=tf.int64), [key, key])
+    def one_pass(own_seed: tf.Tensor) -> tf.data.Dataset:
+        order = tf.random.experimental.stateless_shuffle(
+            tf.range(rows, dtype=tf.int64), [own_seed, own_seed]
+        )
         return starts.map(skip_autograph(lambda i: order[i : i + size]))
 
-    shuffled = _random_keys(seed).flat_map(one_pass)
+    shuffled = _random_seeds(seed).flat_map(one_pass)
     return shuffled.apply(tf.data.experimental.assert_cardinality(len(starts)))
 
 

@@ -8,7 +8,13 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import tensorflow as tf
 
-from .._args.frames import Series, categories_of, is_coded, is_pandas_categorical, spans_as_text
+from .._args.frames import (
+    Series,
+    categories_of,
+    is_categorical,
+    is_pandas_categorical,
+    spans_as_text,
+)
 from .keys import AS_TEXT, Category, as_category, counted_keys, read_column
 
 
@@ -59,7 +65,7 @@ class Counts(KeyType):
 
 
 def _has_order(column: Any) -> bool:
-    if not (isinstance(column, Series) and is_coded(column)):
+    if not (isinstance(column, Series) and is_categorical(column)):
         return False
     return is_pandas_categorical(column) or nw.is_ordered_categorical(column)
 

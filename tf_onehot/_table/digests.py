@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from .kinds.base import LOAD_IT_WHOLE, other_weights
+from .kinds.base import weights_mismatch
 from .layout import Layout
 from .lookups import Words
 
@@ -30,7 +30,7 @@ def with_digests(layout: Layout, digests: str, may_change: bool) -> Layout:
     if (wanted := [name for name, _ in saved]) != (given := [each.name for each in own]):
         raise ValueError(
             f"the table must have the columns that its weights were saved with, {wanted}, "
-            f"got {given}. {LOAD_IT_WHOLE}"
+            f"got {given}. {MISMATCH_REMEDY}"
         )
     columns = tuple(
         column if column.digest == digest else column.with_digest(digest, may_change)
@@ -38,7 +38,7 @@ def with_digests(layout: Layout, digests: str, may_change: bool) -> Layout:
     )
     for cross, (_, digest) in zip(layout.crosses, saved[len(columns) :], strict=True):
         if cross.digest != digest:
-            raise other_weights(cross.name, "categories")
+            raise weights_mismatch(cross.name, "categories")
     return Layout.of(columns, {cross.members: cross.size for cross in layout.crosses})
 
 

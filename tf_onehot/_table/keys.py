@@ -14,7 +14,7 @@ import tensorflow as tf
 
 from .._args.casts import MISSING, Casts
 from .._args.cells import read_cells
-from .._args.checks import insist
+from .._args.checks import require_or_fail
 from .._args.frames import Series, factorize, spans_as_text
 from .._args.inputs import EXACT_BELOW, REALS, is_symbolic
 from .select import FOR_LISTS
@@ -23,8 +23,8 @@ Category: TypeAlias = str | int
 
 # With this codec, any bytes survive as text in a config.
 _CODEC = ("utf-8", "surrogateescape")
-insist_on_floats = functools.partial(
-    insist, for_xla="a table's floats cannot be checked: feed it `as_tensors(data)`"
+require_of_floats = functools.partial(
+    require_or_fail, for_xla="a table's floats cannot be checked: feed it `as_tensors(data)`"
 )
 _RULE = "only strings, or only integers, bools and whole floats"
 _TIMES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
@@ -74,7 +74,7 @@ class RawKeys(NamedTuple):
         return RawKeys(keys, self.dtype, values, keyless, self.narrowest)
 
 
-def is_held(column: Any) -> bool:
+def is_array_or_series(column: Any) -> bool:
     """Whether it is an array or a Series, rather than a tensor."""
     return isinstance(column, np.ndarray | Series)
 
@@ -90,7 +90,7 @@ def as_vector(given: Any, name: str) -> tf.Tensor:
 
 
 def narrowest_of(casts: Casts) -> str | None:
-    floats = (stop.dtype for stop in casts.stops() if "float" in stop.dtype)
+    floats = (step.dtype for step in casts.steps() if "float" in step.dtype)
     return min(floats, key=EXACT_BELOW.__getitem__, default=None)
 
 
@@ -108,7 +108,7 @@ def _from_tensor(values: tf.Tensor, name: str) -> RawKeys:
         keys = tf.cast(values, tf.int64)
         fits, keyless = keys >= 0, keys < 0
     else:
-        keys = casts.without_accidents()
+        keys = casts.with_exact_ids()
         keys = keys if keys.dtype == tf.int64 else tf.cast(keys, tf.int64)
         return RawKeys(keys, dtype, values, None, narrowest)
     keys = tf.where(fits, keys, tf.constant(MISSING, tf.int64))
@@ -165,7 +165,7 @@ def read_column(column: Any, name: str) -> RawKeys:
     """The keys of a column as `columns_of` gives it."""
     if isinstance(column, Series) and (coded := factorize(column)):
         return _from_array(spans_as_text(coded[0]), name)._replace(codes=coded[1])
-    if is_held(column):
+    if is_array_or_series(column):
         return _from_array(column, name)
     return _from_tensor(as_vector(column, name), name)
 
@@ -203,7 +203,7 @@ def exact_keys(column: RawKeys, name: str, largest: float = np.inf) -> tf.Tensor
         "`get_inputs()`, and feed it `as_tensors(data)`."
     )
     is_large = is_present(keys) & ((keys >= limit) | (keys <= -limit))
-    return insist_on_floats(~tf.reduce_any(is_large), lambda: [problem], keys)
+    return require_of_floats(~tf.reduce_any(is_large), lambda: [problem], keys)
 
 
 def check_kind(name: str, wanted: tf.DType, got: tf.DType, example: str = "") -> None:
@@ -219,7 +219,7 @@ def _kind_rule(name: str, wanted: tf.DType, example: str) -> str:
     )
 
 
-def blank_keys(column: RawKeys, wanted: tf.DType) -> tuple[tf.Tensor, tf.Tensor]:
+def missing_keys(column: RawKeys, wanted: tf.DType) -> tuple[tf.Tensor, tf.Tensor]:
     """For a column of the wrong type: missing keys of the right one, and where it has values."""
     strays = is_present(column.keys)
     blanks = tf.fill(tf.shape(column.keys), tf.constant(missing_key(wanted), wanted))
@@ -232,11 +232,11 @@ def keys_as(
     """The keys, which must be exact up to `largest`, and of that type unless all are missing."""
     if column.keys.dtype == wanted:
         return column.keys if wanted == tf.string else exact_keys(column, name, largest)
-    blanks, strays = blank_keys(column, wanted)
+    blanks, strays = missing_keys(column, wanted)
     if column.values.dtype.is_floating:
         # Floats may all be NaN, or be the dummy input on which Keras builds and exports a model.
         rule = _kind_rule(name, wanted, example)
-        return insist_on_floats(~tf.reduce_any(strays), lambda: [rule], blanks)
+        return require_of_floats(~tf.reduce_any(strays), lambda: [rule], blanks)
     if column.dtype is not None:
         check_kind(name, wanted, column.dtype, example)
     return blanks

@@ -48,7 +48,7 @@ def scaled_and_flags(
         )
         is_zero = gaps | constant(is_constant) if any(is_constant) else gaps
         values = tf.where(is_zero, constant(0, precision), values)
-        scaled.append((names, tf.cast(checks.spoil(values), dtype)))
+        scaled.append((names, tf.cast(checks.nan_where_failed(values), dtype)))
         if any(each.scale.has_gaps for each in group):
             flags.append(([(name,) for name in names], tf.cast(gaps, dtype)))
     order = [x.name for x in numbers] + [(x.name,) for x in numbers if x.scale.has_gaps]

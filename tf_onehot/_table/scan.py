@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from .._args.inputs import is_symbolic
-from .keys import as_vector, is_held
+from .keys import as_vector, is_array_or_series
 from .kinds.base import Learner
 from .kinds.tags import as_ragged
 from .select import columns_of, rows_of, shapes_of
@@ -68,7 +68,9 @@ def _slices_of(
     columns: dict[str, Any], tags: Collection[str], rows: int, size: int
 ) -> Iterator[tuple[dict[str, Any], int]]:
     whole = {
-        name: (x if x.shape else np.ravel(x)) if is_held(x) else _as_rows(x, name, name in tags)
+        name: (x if x.shape else np.ravel(x))
+        if is_array_or_series(x)
+        else _as_rows(x, name, name in tags)
         for name, x in columns.items()
     }
     if 0 < rows <= size:

@@ -10,7 +10,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from .._product.entries import is_lit
+from .._product.entries import is_valid
 from .._runtime import library
 from .._runtime.dispatch import Op
 from .._runtime.signature import Signature
@@ -27,44 +27,44 @@ _UPDATE_ROWS = Op(
 )
 
 
-def new_rows(rule: str, gradient: tf.Tensor, numbers: Tensors, old: Tensors) -> Tensors:
+def new_rows(rule: str, gradient: tf.Tensor, constants: Tensors, old: Tensors) -> Tensors:
     is_touched = tf.reduce_any(tf.not_equal(gradient, 0), 1, keepdims=True)
-    return RULES[rule](gradient, numbers, old, functools.partial(tf.where, is_touched))
+    return RULES[rule](gradient, constants, old, functools.partial(tf.where, is_touched))
 
 
 def _update_all(
-    rule: str, gradient: tf.Tensor, numbers: Tensors, variables: Sequence[tf.Variable]
+    rule: str, gradient: tf.Tensor, constants: Tensors, variables: Sequence[tf.Variable]
 ) -> None:
     old = list(map(tf.convert_to_tensor, variables))
-    for variable, new in zip(variables, new_rows(rule, gradient, numbers, old), strict=True):
+    for variable, new in zip(variables, new_rows(rule, gradient, constants, old), strict=True):
         variable.assign(new)
 
 
-def without_filling(rows: tf.Tensor) -> tf.Tensor:
+def without_padding_rows(rows: tf.Tensor) -> tf.Tensor:
     """A scatter refuses -1, so the first row that is not listed takes those gradients of zero."""
     is_in_place = tf.equal(rows, tf.range(tf.size(rows, tf.int64)))
-    return tf.where(is_lit(rows), rows, tf.reduce_sum(tf.cast(is_in_place, tf.int64)))
+    return tf.where(is_valid(rows), rows, tf.reduce_sum(tf.cast(is_in_place, tf.int64)))
 
 
 def _update_listed(
-    rule: str, gradient: tf.IndexedSlices, numbers: Tensors, variables: Sequence[tf.Variable]
+    rule: str, gradient: tf.IndexedSlices, constants: Tensors, variables: Sequence[tf.Variable]
 ) -> None:
-    rows, sums = without_filling(gradient.indices), gradient.values
+    rows, sums = without_padding_rows(gradient.indices), gradient.values
     old = [
         tf.raw_ops.ResourceGather(resource=x.handle, indices=rows, dtype=x.dtype) for x in variables
     ]
-    for variable, new in zip(variables, new_rows(rule, sums, numbers, old), strict=True):
+    for variable, new in zip(variables, new_rows(rule, sums, constants, old), strict=True):
         variable.scatter_update(tf.IndexedSlices(new, rows))
 
 
 def update_rows(
-    rule: str, gradient: Any, numbers: Tensors, variables: Sequence[tf.Variable]
+    rule: str, gradient: Any, constants: Tensors, variables: Sequence[tf.Variable]
 ) -> None:
     """Takes a dense gradient or `row_gradient`'s slices, of the type of the `variables`."""
     is_listed, matrix = isinstance(gradient, tf.IndexedSlices), variables[0]
 
     def stock() -> None:
-        (_update_listed if is_listed else _update_all)(rule, gradient, numbers, variables)
+        (_update_listed if is_listed else _update_all)(rule, gradient, constants, variables)
 
     if is_compiling():
         return stock()
@@ -74,7 +74,7 @@ def update_rows(
         values, rows = (gradient.values, [gradient.indices]) if is_listed else (gradient, [])
         handles = [variable.handle for variable in variables]
         with tf.device(matrix.device):
-            done = _UPDATE_ROWS((values, rows, tf.stack(numbers), handles), rule=rule)
+            done = _UPDATE_ROWS((values, rows, tf.stack(constants), handles), rule=rule)
         tf.cond(done, lambda: None, stock)
     else:
         stock()

@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from .._args.arguments import as_ignore_index
-from .._args.casts import Casts, Stop
+from .._args.casts import Casts, CastStep
 from .._args.categories import refuse_lost_categories
 from .._args.inputs import (
     EXACT_BELOW,
@@ -88,7 +88,7 @@ class IdLayer(Layer):
         refuse_lost_categories(inputs, self._depths, self.ignore_index)
         if is_symbolic(ids):
             dtype = keras.backend.standardize_dtype(ids.dtype)
-            self._refuse_rounded(Stop(dtype, self._depths.max(initial=0), False))
+            self._refuse_rounded(CastStep(dtype, self._depths.max(initial=0), False))
         else:
             ids = self._before_casts(ids)
         given = [x for x in (ids, *kwargs.values()) if isinstance(x, AnyTensor)]
@@ -99,16 +99,16 @@ class IdLayer(Layer):
     def _before_casts(self, ids: AnyTensor) -> AnyTensor:
         """The ids, without what a model's casts did to them by accident."""
         casts = Casts(values := flat_values(ids))
-        for stop in casts.stops(tuple(self._depths.ravel().tolist())):
-            self._refuse_rounded(stop)
+        for step in casts.steps(tuple(self._depths.ravel().tolist())):
+            self._refuse_rounded(step)
         # A `Sequential` with no `Input` casts to its first layer's compute dtype.
-        if (mended := casts.without_accidents(self.compute_dtype)) is values:
+        if (mended := casts.with_exact_ids(self.compute_dtype)) is values:
             return ids
         return with_mask(with_flat_values(ids, mended), mask_of(ids))
 
-    def _refuse_rounded(self, stop: Stop) -> None:
+    def _refuse_rounded(self, step: CastStep) -> None:
         """Raises if Keras may have cast the ids to a type that cannot hold every class."""
-        dtype, classes, is_cast = stop
+        dtype, classes, is_cast = step
         usual = self.compute_dtype, keras.config.dtype_policy().compute_dtype, keras.config.floatx()
         if (is_cast or dtype in usual) and classes > EXACT_BELOW.get(dtype, np.inf):
             raise ValueError(

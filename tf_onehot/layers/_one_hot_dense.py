@@ -78,7 +78,7 @@ class OneHotDense(IdLayer, keras.layers.Dense):
         if self.use_bias:
             result += keras.ops.cast(self.bias, self.compute_dtype)
         # After the activation, which might turn NaN into 0.
-        return with_flat_values(ids, checks.spoil(self.activation(result)))
+        return with_flat_values(ids, checks.nan_where_failed(self.activation(result)))
 
     def quantize(self, *args: Any, **kwargs: Any) -> None:
         raise NotImplementedError(

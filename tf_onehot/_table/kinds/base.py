@@ -109,17 +109,17 @@ class Column(Block):
 
     def with_digest(self, digest: Any, may_change: bool) -> "Column":
         """This column for weights that were saved with another `digest`, or else an error."""
-        raise other_weights(self.name, "categories")
+        raise weights_mismatch(self.name, "categories")
 
 
-def other_weights(name: str, learned: str, remedy: str | None = None) -> ValueError:
+def weights_mismatch(name: str, learned: str, remedy: str | None = None) -> ValueError:
     return ValueError(
         f"column {name!r} must have the {learned} that its weights were saved with, "
-        f"got others. {remedy or LOAD_IT_WHOLE}"
+        f"got others. {remedy or MISMATCH_REMEDY}"
     )
 
 
-LOAD_IT_WHOLE = (
+MISMATCH_REMEDY = (
     "Each weight would go to another category. Load the whole model from a `.keras` file, or "
     "adapt the table on the data, and with the options, that it was trained with."
 )

@@ -21,12 +21,12 @@ from ..keys import (
     Category,
     as_category,
     as_key,
-    blank_keys,
     check_kind,
     counted_keys,
-    insist_on_floats,
     keys_as,
+    missing_keys,
     read_column,
+    require_of_floats,
 )
 from ..lookups import BLANK, Lookup
 from ..options import Options
@@ -224,12 +224,12 @@ class Vocabulary(Column):
             keys = keys_as(column, self.name, self.dtype, self._largest, example)
             unseen = column.keyless if self.dtype == tf.int64 else None
         else:
-            keys, unseen = blank_keys(column, self.dtype)
+            keys, unseen = missing_keys(column, self.dtype)
         if unseen is not None and self.unseen_id is not None:
             return tf.where(unseen, tf.constant(self._stranger, tf.int64), keys)
         if unseen is not None and strict:
             values = [column.values]  # Numbers, which may have been written out.
-            return refuse(unseen, values, [self.name], KNOWN, keys, insist_on_floats, place, False)
+            return refuse(unseen, values, [self.name], KNOWN, keys, require_of_floats, place, False)
         return keys
 
 

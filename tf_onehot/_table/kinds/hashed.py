@@ -10,7 +10,7 @@ import tensorflow as tf
 from ..._args.checks import refuse_onnx
 from ..counts import KeyType
 from ..faults import refuse
-from ..keys import insist_on_floats, is_present, keys_as, read_column
+from ..keys import is_present, keys_as, read_column, require_of_floats
 from ..lookups import BLANK
 from ..options import Options
 from .base import Column, Finder, Ids, Keys, Learner, Request
@@ -75,7 +75,7 @@ class Hashed(Column):
         rule = "whole numbers within int64, or else be adapted as text"
         values = [column.values]
         return refuse(
-            column.keyless, values, [self.name], rule, keys, insist_on_floats, quotes=False
+            column.keyless, values, [self.name], rule, keys, require_of_floats, quotes=False
         )
 
     def ids_of(self, keys: tf.Tensor) -> tf.Tensor:

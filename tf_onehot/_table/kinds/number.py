@@ -14,12 +14,12 @@ from ..._args.inputs import EXACT_BELOW, HALVES, REALS
 from ..._runtime.callers import is_for_onnx
 from ..._runtime.constants import constant
 from ..._runtime.nans import nan_where
-from ..keys import as_vector, insist_on_floats, is_held, narrowest_of
+from ..keys import as_vector, is_array_or_series, narrowest_of, require_of_floats
 from ..lookups import BLANK
 from ..options import Options
 from ..quantiles import Quantiles
 from ..statistics import Moments, Scale, holds_edges, narrow_floats_of, read_numbers
-from .base import Block, Column, Finder, Ids, Keys, Learner, Request, other_weights
+from .base import Block, Column, Finder, Ids, Keys, Learner, Request, weights_mismatch
 
 # A value may have been rounded by this share of a deviation. The result of a half type is rounded
 # by more, and then this many of its own last places are allowed.
@@ -158,7 +158,7 @@ class Number(Column):
             remedy = "A graph holds its own: load the weights before the model is first run."
         elif saved.edges is not None and saved.size != self.size:
             remedy = f"Give `bins` the saved edges for it, {list(saved.edges)}."
-        raise other_weights(self.name, "mean, deviation and bins", remedy)
+        raise weights_mismatch(self.name, "mean, deviation and bins", remedy)
 
     def _too_large_for(self, floats: str, result: tf.DType) -> float | None:
         """The size from which values that were such floats are too coarse, if any are."""
@@ -186,7 +186,7 @@ class Number(Column):
             "`autocast=False`."
         )
         is_coarse = tf.abs(values) >= constant(limit, values.dtype)
-        return insist_on_floats(~tf.reduce_any(is_coarse), lambda: [problem], values)
+        return require_of_floats(~tf.reduce_any(is_coarse), lambda: [problem], values)
 
     def _narrowed(self, values: tf.Tensor) -> tf.Tensor:
         """The values as float32, but never rounded up onto an edge."""
@@ -212,7 +212,7 @@ class Number(Column):
         return tf.where(tf.equal(values, low), tf.maximum(values, edge), values)
 
     def keys_of(self, given: Any, strict: bool, result: tf.DType) -> tf.Tensor:
-        if is_held(given):
+        if is_array_or_series(given):
             floats = narrow_floats_of(given)
             values = tf.constant(read_numbers(given, self.name))
         else:
@@ -223,7 +223,7 @@ class Number(Column):
                 raise TypeError(f"column {self.name!r} must hold numbers, got {values.dtype.name}")
             floats = narrowest_of(casts := Casts(values))
             if self.edges and any(
-                x.is_cast and tf.as_dtype(x.dtype) in HALVES for x in casts.stops()
+                x.is_cast and tf.as_dtype(x.dtype) in HALVES for x in casts.steps()
             ):
                 values = self._refuse_from(0, values, floats)
         if not values.dtype.is_floating:

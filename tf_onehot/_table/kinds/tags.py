@@ -13,7 +13,7 @@ from ..._stock.classes import flatten
 from ..binary_search import UNSEEN
 from ..counts import Counts
 from ..faults import KNOWN, refuse
-from ..keys import is_held, missing_key
+from ..keys import is_array_or_series, missing_key
 from ..options import Options
 from .base import Column, Finder, Ids, Keys, Learner, Request
 from .category import Vocabulary, lookup_for
@@ -102,7 +102,7 @@ class Tags(Column):
         self.vocabulary.check_type(dtype)
 
     def _ragged_keys_of(self, given: Any, strict: bool) -> tf.RaggedTensor:
-        if not is_held(given):
+        if not is_array_or_series(given):
             rows = as_ragged(given)
             return rows.with_values(self.vocabulary.keys_of(rows.values, strict, None, _PLACE))
         items, lengths = read_lists(given, f"column {self.name!r}")
@@ -117,9 +117,9 @@ class Tags(Column):
             return self.vocabulary.keys_of(given, strict, result)  # Raises a clear error.
         if isinstance(given, tf.SparseTensor) and given.shape.rank == 1:
             given = given.values
-        if is_held(given) and not given.shape:  # The list of a single row.
+        if is_array_or_series(given) and not given.shape:  # The list of a single row.
             return self._ragged_keys_of(np.ravel(given), strict).values
-        if is_held(given) or isinstance(given, tf.RaggedTensor | tf.SparseTensor):
+        if is_array_or_series(given) or isinstance(given, tf.RaggedTensor | tf.SparseTensor):
             return self._ragged_keys_of(given, strict)
         keys = self.vocabulary.keys_of(flat := tf.reshape(given, [-1]), strict, None, _PLACE)
         if keys is flat:
