@@ -12,10 +12,12 @@ from collections.abc import Sequence
 import numpy as np
 import tensorflow as tf
 
-from .._product.entries import entry_for_each_id, row_numbers, valid_where
+from .._product.entries import row_numbers
 from .._product.parts import Part, starts_of
 from .._runtime.constants import constant
 from .._runtime.tf_private import count_custom_results, is_gradient_body
+from .._stock.bags import ragged_rows
+from .._stock.classes import widen
 from .facts import has_custom_gradient, integers, scalar
 
 _RANDOM = "StatelessRandomUniformV2"
@@ -40,8 +42,9 @@ class Dropout:
 
     def __init__(self, mask: tf.Operation, random: tf.Operation, rate: float) -> None:
         self.mask, self._random = mask, random
-        self._bits = _BITS[random.outputs[0].dtype]
-        self._least = math.ceil(rate * 2**self._bits)
+        bits = _BITS[random.outputs[0].dtype]
+        # A cell is dropped if its hash, as an int64, is at most this.
+        self._most = (math.ceil(rate * 2**bits) << (64 - bits)) - 2**63 - 1
 
     @functools.cached_property
     def _key(self) -> tf.Tensor:
@@ -56,7 +59,7 @@ class Dropout:
         x = places * constant(_STEP, tf.int64) + self._key
         for shift, factor in _ROUNDS:
             x = tf.bitwise.bitwise_xor(x, _top(x, 64 - shift)) * constant(factor, tf.int64)
-        return _top(x, self._bits) >= constant(self._least, tf.int64)
+        return x > constant(max(self._most, -(2**63)), tf.int64)
 
     def whole(self) -> tf.Tensor:
         """Our mask, in place of the op's."""
@@ -67,18 +70,22 @@ class Dropout:
         starts, dropped = starts_of(parts), []
         width = constant(starts[-1], tf.int64)
         for part, start in zip(parts, starts, strict=False):
-            if part.kind == "numeric":
-                cells, rows = tf.range(part.width, dtype=tf.int64), row_numbers(part.values)
+            is_numeric = part.kind == "numeric"
+            # An invalid id stays invalid whether it is kept or not, so its place does not matter.
+            values = part.values if is_numeric else widen(part.values)
+            cells = tf.range(part.width, dtype=tf.int64) if is_numeric else values
+            if part.splits is not None:
+                rows = ragged_rows(values, part.splits)
+            elif part.kind == "one_hot":
+                rows = row_numbers(values[..., None])[..., 0]
             else:
-                cells, _, rows = entry_for_each_id(part)
-                rows = row_numbers(cells) if rows is None else rows
-            kept = self.keeps(rows * width + (cells + constant(start, tf.int64)))
-            if part.kind == "numeric":
-                values = tf.where(kept, part.values, constant(0, part.values.dtype))
-            else:
-                ids = tf.cast(part.values, tf.int64)  # An inexact id is dropped as invalid.
-                kept &= cells >= 0
-                values = valid_where(kept[..., 0] if part.kind == "one_hot" else kept, ids)
+                rows = row_numbers(values)
+            offsets = start + np.cumsum([0, *part.depths[:-1]]) if part.kind == "columns" else start
+            kept = self.keeps(rows * width + (cells + constant(offsets, tf.int64)))
+            if is_numeric:
+                values = tf.where(kept, values, constant(0, values.dtype))
+            else:  # A dropped id becomes -1. A select of int64 would take several times as long.
+                values = tf.bitwise.bitwise_or(values, tf.cast(kept, tf.int64) - 1)
             dropped.append(dataclasses.replace(part, values=values))
         return dropped
 

@@ -29,6 +29,10 @@ from .products import MATMULS, Product, products_to_fuse, transposes
 from .requests import requests_for
 from .reshape import weighted
 
+# A matrix with up to this many rows is taken to be smaller than the batch's product, and so
+# cheaper to scale.
+_FEW_ROWS = 1024
+
 
 def _is_cast(op: tf.Operation, source: Sequence[tf.DType], target: Sequence[tf.DType]) -> bool:
     if op.type != "Cast" or op.get_attr("Truncate") or has_custom_gradient(op):
@@ -97,6 +101,8 @@ class _Plan:
     def _product(self, found: Product) -> None:
         matrix, (parts, faults) = _uncast(found.other), found.encoding.make()
         parts, scale = _unscaled(parts, matrix.dtype)
+        if scale != 1 and found.encoding.width <= _FEW_ROWS:
+            matrix, scale = matrix * constant(scale, matrix.dtype), 1
         result = product(parts, matrix, found.result.shape, faults)
         mark_fused(result.op)
         self._move(found.result, result if scale == 1 else result * constant(scale, result.dtype))
@@ -106,12 +112,15 @@ class _Plan:
         parts, faults = found.encoding.make()
         upstream = tf.cast(found.other, tf.float32) if casts else found.other
         parts, scale = _unscaled(parts, upstream.dtype)
-        upstream = upstream if scale == 1 else upstream * constant(scale, upstream.dtype)
-        result = transposed_product(parts, upstream, faults)
+        scaled = upstream if scale == 1 else upstream * constant(scale, upstream.dtype)
+        if scale != 1 and found.encoding.width <= _FEW_ROWS:
+            result = transposed_product(parts, upstream, faults) * constant(scale, upstream.dtype)
+        else:
+            result = transposed_product(parts, scaled, faults)
         for old in (found.result, *casts):
             self._move(old, result)
             for request in requests_for(old):
-                rows = row_gradient(parts, upstream, faults)
+                rows = row_gradient(parts, scaled, faults)
                 for pair in zip(request.outputs, rows, strict=True):
                     self._move(*pair)
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from .kinds.base import weights_mismatch
+from .kinds.base import MISMATCH_REMEDY, weights_mismatch
 from .layout import Layout
 from .lookups import Words
 
