@@ -33,7 +33,7 @@ test-mock-gpu: compiler $(VENV)/.build $(VENV)/.test
 	cd build/mock_gpu && CUDA_VISIBLE_DEVICES=-1 TF_PLUGGABLE_DEVICE_LIBRARY_PATH=$$PWD/device.so \
 	  $(abspath $(PY)) -m pytest $(WORKERS) -m gpu $(MOCK_TESTS) $(ARGS)
 
-test-slow: build $(VENV)/.test
+test-slow: build $(VENV)/.test $(VENV)/.datasets
 	$(PY) -m pytest $(WORKERS) -m slow $(ARGS)
 	$(if $(ARGS),,$(MAKE) test-without-library ARGS='$(addprefix tests/,args encode layers losses metrics optimizers tables)')
 

@@ -7,7 +7,17 @@ import sys
 from importlib.metadata import version
 from pathlib import Path
 
-SECTIONS = ["jobs", "profiles", "fusion", "flights", "losses", "encoders", "sweep"]
+SECTIONS = [
+    "jobs",
+    "profiles",
+    "fusion",
+    "flights",
+    "deepfm",
+    "infer",
+    "losses",
+    "encoders",
+    "sweep",
+]
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("sections", nargs="*", metavar="section", help=", ".join(SECTIONS))

@@ -42,7 +42,7 @@ def _race(make: Callable[[], _Model]) -> dict[str, float]:
         scores.append(model.evaluate(batches, verbose=0))
         step_times(model, batches.repeat(), 0)
         ways[way] = model, batches.repeat()
-    if not np.isclose(*scores, 1e-4):
+    if not np.isclose(scores[0], scores[1], 1e-4):
         raise SystemExit(f"the fused and the unfused model disagree: {scores}")
     turns = [[step_times(*each, 0.3).mean() for each in ways.values()] for _ in range(7)]
     fused, unfused = np.median(turns, axis=0).tolist()

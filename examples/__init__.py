@@ -1,1 +1,1 @@
-"""Runnable examples. `make demo` runs `examples.flights`."""
+"""Runnable examples, each as `python -m examples.NAME`. `make demo` runs `flights`."""

@@ -1,6 +1,5 @@
 """Will a flight arrive late? From the table in its file to a saved model, and back."""
 
-import argparse
 import os
 import tempfile
 import time
@@ -9,19 +8,13 @@ from pathlib import Path
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 
 import keras
-import numpy as np
 import pandas as pd
 
 import tf_onehot
-from examples.flights_data import COLUMNS, NUMERIC, read_flights
+from examples.flights_data import COLUMNS, NUMERIC, flights_from_command_line
 
-LATE_MINUTES = 15
 BATCH = 4096
 EPOCHS = 5
-
-
-def is_late(flights: pd.DataFrame) -> np.ndarray:
-    return (flights["arr_delay"] >= LATE_MINUTES).to_numpy(np.float32)
 
 
 def train(seen: pd.DataFrame, held_out: pd.DataFrame) -> keras.Model:
@@ -41,13 +34,13 @@ def train(seen: pd.DataFrame, held_out: pd.DataFrame) -> keras.Model:
     model.compile(keras.optimizers.Adam(0.02), "binary_crossentropy", metrics=["auc"])
 
     start = time.perf_counter()
-    batches = table.as_dataset(seen, is_late(seen), batch_size=BATCH, shuffle=True)
+    batches = table.as_dataset(seen, "late", batch_size=BATCH, shuffle=True)
     model.fit(batches, epochs=EPOCHS, shuffle=False, verbose=2)
     seconds, fused = (
         time.perf_counter() - start,
         tf_onehot.kernel_runs()["TfOnehot>ProductGradient"],
     )
-    batches = table.as_dataset(held_out, is_late(held_out), batch_size=BATCH, shuffle=False)
+    batches = table.as_dataset(held_out, "late", batch_size=BATCH, shuffle=False)
     _, auc = model.evaluate(batches, verbose=0)
     print(f"\nHeld-out AUC {auc:.3f}, after {seconds:.1f} s and {fused} fused steps")
     return model
@@ -69,15 +62,8 @@ def chance(model: keras.Model, flight: pd.DataFrame) -> float:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--every", type=int, default=1, metavar="N", help="use every Nth flight")
-    every = parser.parse_args().every
-    if every < 1:
-        parser.error(f"--every must be 1 or more, got {every}")
     keras.utils.set_random_seed(0)
-    flights = read_flights()[::every].dropna(subset="arr_delay")
-    if len(flights) < 5:
-        parser.error(f"--every must leave 5 or more flights that arrived, got {len(flights)}")
+    flights = flights_from_command_line(__doc__)
     print(f"{len(flights):,} flights arrived")
     held_out = flights.sample(frac=0.2)
     model = train(flights.drop(held_out.index), held_out)
@@ -86,7 +72,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         model.save(path := Path(folder, "flights.keras"))
         reloaded = keras.saving.load_model(path)
-    flight = held_out.drop(columns="arr_delay").head(1).assign(tailnum="N0NEW")
+    flight = held_out[[*COLUMNS, "day", *NUMERIC]].head(1).assign(tailnum="N0NEW")
     print(f"\nA flight in a plane that the model has never seen:\n{flight.to_string(index=False)}")
     print(f"Chance of being late: {chance(model, flight):.1%}")
     print(f"After saving and reloading: {chance(reloaded, flight):.1%}")

@@ -27,6 +27,7 @@ DOCUMENTED = [
     tf_onehot.to_indices,
     tf_onehot.kernel_runs,
     tf_onehot.explain,
+    tf_onehot.grow,
     tf_onehot.optimizers.LazyAdam,
 ]
 for module in (tf_onehot.layers, tf_onehot.losses, tf_onehot.metrics):

@@ -46,3 +46,20 @@ def test_the_demo_learns_and_predicts_the_same_after_reloading():
     assert re.search(r"month_\d+_X_day_\d+ +\+", output)  # The worst days weigh most.
     before, after = re.findall(r": (\S+)%", output)
     assert before == after
+
+
+def test_deepfm_learns():
+    output = shell(sys.executable, "-m", "examples.deepfm", "--every", 6)
+    assert float(output.rpartition("AUC")[2]) > 0.69
+
+
+def test_a_model_grows_through_the_year_and_goes_on_learning():
+    output = shell(sys.executable, "-m", "examples.grow", "--every", 10)
+    features, scores = np.float64(re.findall(r"(\d+) features.* AUC of (\S+)", output)).T
+    assert len(features) == 11 and (np.diff(features) > 0).all() and scores[-6:].mean() > 0.63
+
+
+def test_an_export_answers_for_a_row_of_json_as_keras_does():
+    output = shell(sys.executable, "-m", "examples.export", "--every", 10)
+    in_keras, served = re.findall(r"(?:Keras|export): (\S+)", output)
+    assert in_keras == served and float(served) > 0.4  # The average is under a quarter.

@@ -11,12 +11,14 @@ from ._fusion.explain import explain
 from ._runtime.buffers import release_memory
 from ._runtime.counters import kernel_runs
 from ._runtime.switches import accelerate
+from .layers._grow import grow
 
 __version__ = "0.3.0"
 
 __all__ = [
     "accelerate",
     "explain",
+    "grow",
     "kernel_runs",
     "layers",
     "losses",

@@ -149,8 +149,13 @@ ON_STRINGS = {
     "one_hot_chars": lambda x: one_hot_chars(x, "AC", length=3, strict=True, dtype=tf.uint8),
     "OneHotChars": masked(layers.OneHotChars("AC", mask=True)),
     "OneHotTable": lambda x: TABLE({"a": x, "b": tf.strings.length(x)}),
+    "TableEmbedding": lambda x: EMBEDDING.stateless_call(
+        [tf.ones([3, 2])], [], {"a": x, "b": tf.strings.length(x)}
+    )[0],
 }
 TABLE = layers.OneHotTable({"a": ["AC"], "b": [1, 2]})
+with tf.device("CPU"):
+    (EMBEDDING := layers.TableEmbedding(TABLE, 2)).build(None)
 
 
 def large(placement):
@@ -163,6 +168,7 @@ def test_every_public_name_is_here():
     no_ops = {
         "accelerate",
         "explain",
+        "grow",
         "kernel_runs",
         "release_memory",
         "layers",

@@ -161,3 +161,34 @@ def reference(seen, new, **options):
     ]
     numbers += [np.equal(new[x], None)[:, None] for x in numeric if None in seen[x]]
     return np.hstack(blocks + numbers), tuple(block.shape[1] for block in blocks)
+
+
+def dated_people(seed, rows, gaps=0.15, strangers=False):
+    """`people` with a column of dates, all in one month unless there are `strangers`."""
+    hours = np.random.default_rng(seed).integers(24 * (90 if strangers else 9), size=rows)
+    dates = np.datetime64("2023-12-01T00") + hours // 12 * 12
+    return people(seed, rows, gaps, strangers) | {"when": [*dates[:-1].astype(str), None]}
+
+
+def random_options(seed):
+    """A mixture of every option, for `dated_people`."""
+    rng = np.random.default_rng(seed)
+
+    def pick(*choices):
+        return choices[rng.integers(len(choices))]
+
+    crosses = {
+        ("city", "age"): pick(5, 12, 30),
+        ("zip", "user", "rooms"): pick(10, 63),
+        ("when.weekday", "city"): pick(9, 28),
+    }
+    return EVERYTHING | {
+        "numeric": pick(["age", "income"], ["income"], []),
+        "crosses": {members: size for members, size in crosses.items() if rng.random() < 0.7},
+        "dates": ["when"],
+        "drop": pick(None, None, "first", "if_binary"),
+        "min_frequency": pick(None, 4, 0.15),
+        "max_categories": pick(None, None, 3, 8),
+        "unseen": pick("ignore", "infrequent"),
+        "clip": pick(None, 1),
+    }

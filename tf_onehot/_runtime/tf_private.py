@@ -272,6 +272,33 @@ def variables_built_for(optimizer: Any) -> list[Any]:
     return optimizer._trainable_variables
 
 
+def copy_decay_exclusions(old: Any, new: Any, variables: Mapping[int, Any]) -> None:
+    """Repeats an optimizer's `exclude_from_weight_decay`. `variables` has each new one by `id`."""
+    old, new = (getattr(each, "inner_optimizer", each) for each in (old, new))
+    if hasattr(old, "_exclude_from_weight_decay"):
+        new.exclude_from_weight_decay([variables[key] for key in old._exclude_from_weight_decay])
+        new._exclude_from_weight_decay_pattern = old._exclude_from_weight_decay_pattern
+
+
+def compile_arguments(model: Any) -> dict[str, Any]:
+    """What a model's `compile` was given, if it is compiled."""
+    return dict(model._compile_config.config) if model.compiled else {}
+
+
+def sublayers(layer: Any) -> list[Any]:
+    return layer._flatten_layers(include_self=False)
+
+
+def current_call(layer: Any) -> Any:
+    """An object that lasts as long as the outermost call of a layer or model that is under way."""
+    return layer._get_call_context()
+
+
+def end_call(layer: Any) -> None:
+    """Drops the `current_call`, if it began with this layer."""
+    layer._maybe_reset_call_context()
+
+
 def with_partitions(
     shape: tf.experimental.DynamicRaggedShape, values: tf.Tensor
 ) -> tf.Tensor | tf.RaggedTensor:

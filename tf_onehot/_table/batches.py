@@ -49,9 +49,14 @@ def _places(rows: int, size: int, shuffle: bool, seed: int | None) -> tf.data.Da
 
 
 def batches(
-    keys: Mapping[str, Any], targets: tuple[Any, ...], batch_size: Any, shuffle: Any, seed: Any
+    keys: Mapping[str, Any],
+    others: Mapping[str, Any],
+    targets: tuple[Any, ...],
+    batch_size: Any,
+    shuffle: Any,
+    seed: Any,
 ) -> tf.data.Dataset:
-    """Takes a vector, or ragged tags, for each column."""
+    """`keys` has a vector or ragged tags for each column. `others` has tensors of as many rows."""
     size = as_static_depth(batch_size, "batch_size", lowest=1)
     seed = None if seed is None else as_int(seed, "seed")
     if targets and shuffle is None:
@@ -72,6 +77,7 @@ def batches(
         for names, matrix in matrices:
             columns |= zip(names, tf.unstack(tf.gather(matrix, places), axis=1), strict=True)
         features = {name: columns[name] for name in keys}
+        features |= {name: tf.gather(x, places) for name, x in others.items()}
         rest = tf.nest.map_structure(lambda x: tf.gather(x, places), targets)
         return (features, *rest) if rest else features
 

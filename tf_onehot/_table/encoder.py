@@ -1,7 +1,7 @@
 """Turns keys into a table's result. Columns of one kind go through the same ops together."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -33,10 +33,9 @@ class Encoder:
     def __init__(self, layout: Layout) -> None:
         groups = ((kind, [x for x in layout.columns if type(x) is kind]) for kind in KINDS)
         self.layout, self._finders = layout, [kind.FINDER(x) for kind, x in groups if x]
-        self._lists = {each.name for each in layout.columns if each.is_list}
         self.words = [words for finder in self._finders for words in finder.words]
 
-    def _ids(self, keys: Keys, strict: bool) -> list[Ids]:
+    def ids(self, keys: Keys, strict: bool) -> list[Ids]:
         """The ids of every block."""
         results = [ids for finder in self._finders for ids in finder(keys, strict)]
         if crosses := self.layout.crosses:
@@ -47,12 +46,13 @@ class Encoder:
             results.append(Ids(crosses, None, tf.stack(crossed, axis=1)))
         return results
 
-    def _of_rows(self, keys: Keys, dtype: tf.DType, strict: bool, sparse: bool) -> Any:
+    def encode(
+        self, found: Sequence[Ids], keys: Keys, dtype: tf.DType, strict: bool, sparse: bool
+    ) -> Any:
+        """The table's result, from the `ids` of these keys."""
         options: dict[str, Any] = {"dtype": dtype, "sparse": sparse}
         if strict and not tf.executing_eagerly():  # For where assertions are dropped.
             options |= {"strict": True, "ignore_index": BLANK}
-        with tf.device("CPU"):  # Where the lookups are.
-            found = self._ids(keys, strict)
         bags = {x.blocks[0].name: x.features for x in found if x.blocks[0].is_list}
         named = [(list(map(id, x.blocks)), x.features) for x in found if not x.blocks[0].is_list]
         parts = []
@@ -67,30 +67,32 @@ class Encoder:
             parts.append(scaled_and_flags(self.layout.scaled, keys, dtype, sparse))
         return _joined(parts, sparse)
 
-    def __call__(self, keys: Keys, dtype: tf.DType, strict: bool, sparse: bool) -> Any:
+    def in_rows(self, keys: Keys, of_rows: Callable[[Keys], Any], row_shape: Sequence[int]) -> Any:
+        """Applies `of_rows`, which takes a batch, to the keys of a batch or of a single row."""
+
         def rank(name: str) -> int:
-            return 1 + (name in self._lists)
+            return 1 + (name in self.layout.lists)
 
         def rows_of(name: str) -> tf.Tensor:
             if isinstance(keys[name], tf.RaggedTensor):
                 return tf.stack([keys[name].nrows(tf.int64)])
-            return tf.shape(keys[name], tf.int64)[: -1 if name in self._lists else None]
+            return tf.shape(keys[name], tf.int64)[: -1 if name in self.layout.lists else None]
 
         if all(x.shape.rank == rank(name) for name, x in keys.items()):
-            return self._of_rows(keys, dtype, strict, sparse)
+            return of_rows(keys)
         # One row, or a shape that is not known.
         as_rows = dict(keys)
         for name, x in keys.items():
-            if name not in self._lists:
+            if name not in self.layout.lists:
                 as_rows[name] = tf.reshape(x, [-1])
             elif not isinstance(x, tf.RaggedTensor):
                 sizes = [tf.reduce_prod(rows_of(name)), tf.shape(x, tf.int64)[-1]]
                 as_rows[name] = tf.reshape(x, sizes)
-        result, first = self._of_rows(as_rows, dtype, strict, sparse), next(iter(keys))
-        shape = tf.concat([rows_of(first), [self.layout.width]], axis=0)
-        lead = keys[first].shape[:-1] if first in self._lists else keys[first].shape
-        static = lead.concatenate([self.layout.width])
-        if not sparse:
+        result, first = of_rows(as_rows), next(iter(keys))
+        shape = tf.concat([rows_of(first), row_shape], axis=0)
+        lead = keys[first].shape[:-1] if first in self.layout.lists else keys[first].shape
+        static = lead.concatenate(row_shape)
+        if not isinstance(result, tf.SparseTensor):
             (result := tf.reshape(result, shape)).set_shape(static)
             return result
         return with_shape(result.indices[:, 2 - tf.size(shape) :], result.values, shape, static)

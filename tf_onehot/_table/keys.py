@@ -34,7 +34,9 @@ AS_TEXT = 'Make it all text, as with `astype("string")`, or `dtype="string"` in 
 def remedy_for(kinds: set[type]) -> str:
     """What to do with a column that holds these types."""
     if any(issubclass(kind, _TIMES) or kind.__name__ == "Period" for kind in kinds):
-        return '. Take a part of each time, such as `.dt.dayofweek` or `.dt.strftime("%Y-%m")`'
+        return (
+            ". Name a column of dates in `dates`. Of other times, take a part, such as `.dt.hour`"
+        )
     is_nested = any(issubclass(kind, Collection) for kind in kinds - {str, bytes, np.str_})
     return f". {FOR_LISTS}" if is_nested else f". {AS_TEXT}"
 

@@ -1,5 +1,6 @@
 """Reads the labels and weights of `as_dataset`, and refuses labels that a feature gives away."""
 
+import math
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -22,7 +23,16 @@ _REMEDY = "leave it out with `adapt(data, columns=...)`"
 def _determined(keys: tf.Tensor, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The columns of `labels` in which equal keys have equal labels, and a row for each key."""
     _, firsts, groups = np.unique(tf.unique(keys).idx, return_index=True, return_inverse=True)
-    return labels[:, (labels == labels[firsts[groups]]).all(0)], firsts
+    # Keys that differ by a hair may have been rounded to one.
+    return labels[:, np.isclose(labels, labels[firsts[groups]], 1e-6, 0).all(0)], firsts
+
+
+def _log_chance_of_order(keys: tf.Tensor, labels: np.ndarray, counts: np.ndarray) -> float:
+    """If the labels only rise or only fall with the keys, how likely that was. Otherwise 0."""
+    steps = np.diff(labels[np.lexsort([labels, keys])].astype(np.float64))
+    if np.isnan(keys).any() or not ((steps >= 0).all() or (steps <= 0).all()):
+        return 0
+    return np.log(2) + sum(map(math.lgamma, counts + 1)) - math.lgamma(len(labels) + 1)
 
 
 def _gives_away(keys: tf.Tensor, labels: np.ndarray, chance: float) -> bool:
@@ -36,6 +46,8 @@ def _gives_away(keys: tf.Tensor, labels: np.ndarray, chance: float) -> bool:
         # Each row but the first of its key had to repeat that row's label.
         log_shares = np.log(counts / len(column))[classes]
         if log_shares.sum() - log_shares[firsts].sum() <= np.log(chance):
+            return True
+        if keys.dtype.is_floating and _log_chance_of_order(keys, column, counts) <= np.log(chance):
             return True
         if len(counts) > 1 and keys.dtype != tf.string and np.array_equal(keys, column):
             return True
@@ -54,12 +66,13 @@ class Targets:
 
     Args:
         data: As `as_dataset` was given it.
-        keys: The keys of each column that the table encodes.
+        keys: Each column that a batch has: the keys of the table's, and any passed through.
         unnamed: Those columns that `adapt` took by default.
     """
 
     def __init__(self, data: Any, keys: Mapping[str, Any], unnamed: Collection[str]) -> None:
-        self._data, self._keys, self._unnamed = data, keys, unnamed
+        self._data, self._keys = data, keys
+        self._unnamed = [name for name in unnamed if isinstance(keys[name], tf.Tensor)]
         self._rows = next(iter(keys.values())).shape[0]
 
     def read(self, values: Any, argument: str) -> Any:

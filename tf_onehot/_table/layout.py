@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import functools
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -40,7 +41,13 @@ class Layout:
     @classmethod
     def of(cls, columns: Iterable[Column], crosses: Mapping[tuple[str, ...], int]) -> "Layout":
         columns = tuple(columns)
-        named = {block.name: block for each in columns for block in each.blocks()}
+        # The parts of dates go last, so that a column with the name of one is noticed.
+        blocks = [(block is not each, block) for each in columns for block in each.blocks()]
+        named = {block.name: block for _, block in sorted(blocks, key=lambda pair: pair[0])}
+        if clashes := [x.name for x in columns if x.name in named and named[x.name] is not x]:
+            raise ValueError(
+                f"column {clashes[0]!r} must not be named as a date's part is, got both: rename it"
+            )
         made = (Cross(tuple(named[x] for x in members), size) for members, size in crosses.items())
         return cls(columns, tuple(made))
 
@@ -63,6 +70,22 @@ class Layout:
     @functools.cached_property
     def blocks(self) -> list[Block]:
         return [*(block for each in self.columns for block in each.blocks()), *self.crosses]
+
+    @functools.cached_property
+    def lists(self) -> set[str]:
+        """The columns that have a list in each row."""
+        return {each.name for each in self.columns if each.is_list}
+
+    @functools.cached_property
+    def block_columns(self) -> list[str]:
+        """For each block, the name of its column or cross."""
+        owners = [each.name for each in self.columns for _ in each.blocks()]
+        return owners + [each.name for each in self.crosses]
+
+    @functools.cached_property
+    def starts(self) -> list[int]:
+        """The first feature of each block, and then of the scaled numbers."""
+        return list(itertools.accumulate(self.depths, initial=0))
 
     @functools.cached_property
     def vocabularies(self) -> list[Vocabulary]:
@@ -89,3 +112,15 @@ class Layout:
         names = [name for block in self.blocks for name in block.labels()[block.dropped :]]
         names += [each.name for each in self.scaled]
         return _distinct(names + [f"{each.name}_missing" for each in self.flagged])
+
+    def feature_columns(self) -> list[str]:
+        """For each feature, the name of its column or cross."""
+        names: list[str] = []
+        for name, depth in zip(self.block_columns, self.depths, strict=True):
+            names += [name] * depth
+        return names + [each.name for each in (*self.scaled, *self.flagged)]
+
+    @functools.cached_property
+    def feature_owners(self) -> list[str]:
+        """The columns and crosses that have features, in the order of their first ones."""
+        return list(dict.fromkeys(self.feature_columns()))

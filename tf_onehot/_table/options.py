@@ -1,6 +1,7 @@
 """Checks the arguments of `OneHotTable`."""
 
 import collections
+import copy
 import dataclasses
 import itertools
 import numbers
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from .._args.arguments import as_int, as_static_depth
+from .calendar import PARTS
 
 _MOST_BINS = 2**20
 
@@ -59,6 +61,26 @@ def _as_bins(value: Any, name: str) -> tuple[float, ...] | int:
     return tuple(edges.tolist())
 
 
+def _as_dates(value: Any) -> dict[str, tuple[str, ...] | None]:
+    """Each column's parts, or None for those that vary."""
+    if not isinstance(value, Mapping):
+        return dict.fromkeys(as_names(value, "dates"))
+    dates = {}
+    for name, parts in value.items():
+        dates[str(name)] = own = None if parts is None else as_names(parts, "dates")
+        if own is not None and not (own and set(own) <= set(PARTS)):
+            raise ValueError(f"`dates` must have some of {PARTS} for column {name!r}, got {parts}")
+    return dates
+
+
+def as_clip(value: Any) -> float | None:
+    if value is not None and (isinstance(value, bool) or not isinstance(value, numbers.Real)):
+        raise TypeError(f"`clip` must be a number, got {value!r}")
+    if value is not None and not 0 < float(value) < np.inf:
+        raise ValueError(f"`clip` must be finite and above 0, got {value}")
+    return None if value is None else float(value)
+
+
 def _as_members(value: Any) -> tuple[str, ...]:
     if not isinstance(value, tuple) or len(value) < 2:
         raise ValueError(f"`crosses` must have tuples of two or more columns, got {value!r}")
@@ -78,6 +100,9 @@ class Options:
     tags: Any = ()
     crosses: Any = None
     unseen: Any = "ignore"
+    dates: Any = ()
+    infer: Any = False
+    clip: Any = None
 
     def __post_init__(self) -> None:
         if not (self.drop is None or str(self.drop) in ("first", "if_binary")):
@@ -94,12 +119,22 @@ class Options:
         self.hashed = {str(name): as_static_depth(n, "hashed", lowest=1) for name, n in hashed}
         crosses = _items(self.crosses, "crosses", '{("origin", "dest"): 1000}')
         self.crosses = {_as_members(x): as_static_depth(n, "crosses", lowest=1) for x, n in crosses}
+        self.dates, self.infer, self.clip = (
+            _as_dates(self.dates),
+            bool(self.infer),
+            as_clip(self.clip),
+        )
         self.check_roles(())
+
+    def replace(self, **kept: Any) -> "Options":
+        """A copy with other values, which are given as they are kept."""
+        vars(copied := copy.copy(self)).update(kept)
+        return copied
 
     def check_roles(self, plain: Sequence[str]) -> None:
         """Refuses a column with two kinds. `plain` has those whose `categories` were given."""
         roles = {"categories": plain, "numeric": self.numeric, "bins": self.bins}
-        roles |= {"hashed": self.hashed, "tags": self.tags}
+        roles |= {"hashed": self.hashed, "tags": self.tags, "dates": self.dates}
         for a, b in itertools.combinations(roles, 2):
             if (a, b) != ("numeric", "bins") and (both := set(roles[a]) & set(roles[b])):
                 raise ValueError(f"column {min(both)!r} must be in `{a}` or `{b}`, got it in both")
@@ -109,13 +144,22 @@ class Options:
                     "`crosses` must name categories, `bins` or `hashed` columns, got "
                     f"{name!r}, which is in `{'tags' if name in self.tags else 'numeric'}`"
                 )
-            if plain and name not in plain and name not in self.special:
+            column, _, part = name.rpartition(".")
+            is_part = column in self.dates and part in (self.dates[column] or PARTS)
+            if name in self.dates or (column in self.dates and part in PARTS and not is_part):
+                raise ValueError(
+                    "`crosses` must name a part that a date has in `dates`, as in 'when.month', "
+                    f"got {name!r}"
+                )
+            if plain and not (name in plain or name in self.special or is_part):
                 raise ValueError(f"`categories` must list column {name!r}, since it is crossed")
 
     @property
     def special(self) -> list[str]:
         """The columns that are no plain categories."""
-        return list(dict.fromkeys([*self.numeric, *self.bins, *self.hashed, *self.tags]))
+        return list(
+            dict.fromkeys([*self.numeric, *self.bins, *self.hashed, *self.tags, *self.dates])
+        )
 
     @property
     def crossed(self) -> list[str]:
@@ -143,7 +187,7 @@ class Options:
 
 def from_pairs(config: Mapping[str, Any]) -> dict[str, Any]:
     """A config, with the dicts that `Options.get_config` made lists of."""
-    dicts = {name: dict(config.get(name, ())) for name in ("bins", "hashed")}
+    dicts = {name: dict(config.get(name, ())) for name in ("bins", "hashed", "dates")}
     if config.get("is_ready"):  # Format 3 had no limit, and the edges are already learned.
         counts = {name: n for name, n in dicts["bins"].items() if isinstance(n, int)}
         dicts["bins"] |= {name: min(n, _MOST_BINS) for name, n in counts.items()}

@@ -33,9 +33,10 @@ def scaled_and_flags(
         gaps = tf.math.is_nan(values)
         values = _scaled(group, values)
         # No weight was trained on a constant, so its other values give 0, and need not fit `dtype`.
-        is_constant = [each.scale.is_constant for each in group]
+        is_constant, clip = [each.scale.is_constant for each in group], group[0].clip
         largest = float(precision.max), min(float(precision.max), float(dtype.max))
-        infinite = tf.abs(values) > constant(np.where(is_constant, *largest), precision)
+        is_limited = np.logical_or(is_constant, (clip or np.inf) <= largest[1])
+        infinite = tf.abs(values) > constant(np.where(is_limited, *largest), precision)
         checks = Checks(dtype, sparse)
         check = checks.of_rows(lambda infinite=infinite: infinite)  # type: ignore[misc]
         values = refuse(
@@ -48,6 +49,8 @@ def scaled_and_flags(
         )
         is_zero = gaps | constant(is_constant) if any(is_constant) else gaps
         values = tf.where(is_zero, constant(0, precision), values)
+        if clip:
+            values = tf.clip_by_value(values, constant(-clip, precision), constant(clip, precision))
         scaled.append((names, tf.cast(checks.nan_where_failed(values), dtype)))
         if any(each.scale.has_gaps for each in group):
             flags.append(([(name,) for name in names], tf.cast(gaps, dtype)))

@@ -29,6 +29,14 @@ def _container(column: Any, name: str, is_tags: bool) -> Any:
         raise ValueError(_one_value(name, "lists")) from error
 
 
+def as_cells(column: Any, name: str) -> Any:
+    """A tensor, an array or a Series, for a column that may or may not hold lists."""
+    try:
+        return as_container(column, name)
+    except ValueError:  # Its rows are uneven.
+        return _container(column, name, is_tags=True)
+
+
 def _in_one_cell(tags: Any) -> Any:
     """Beside scalars, a flat list is the tags of a single row."""
     if not isinstance(tags, np.ndarray) or tags.ndim != 1 or may_hold_lists(tags):
@@ -46,7 +54,8 @@ def _source(data: Any, argument: str) -> tuple[Any, Sequence[Any]]:
         return list(data.values()), list(data)
     if not is_frame(data):
         raise TypeError(
-            f"`{argument}` must be a DataFrame or a dict of columns, got {type(data).__name__}"
+            f"`{argument}` must be a DataFrame, a list of dicts or a dict of columns, "
+            f"got {type(data).__name__}"
         )
     return (frame := Frame(data, argument)), frame.labels
 
@@ -74,10 +83,16 @@ def indexed_parts(data: Any, names: Collection[str]) -> dict[str, Any]:
     return {f"column {str(label)!r}": x for label, x in data.items() if str(label) in names}
 
 
-def columns_of(
-    data: Any, names: Sequence[str], argument: str, tags: Collection[str] = ()
-) -> dict[str, Any]:
-    """The named columns, each as a tensor, an array or a Series."""
+def from_records(data: Any, names: Sequence[str] = ()) -> Any:
+    """A list of rows, each a dict, as a dict of columns. With no rows, it has the `names`."""
+    if not (isinstance(data, list | tuple) and all(isinstance(row, Mapping) for row in data)):
+        return data
+    labels = dict.fromkeys(label for row in data for label in row) if data else names
+    return {label: [row.get(label) for row in data] for label in labels}
+
+
+def raw_columns(data: Any, names: Sequence[str], argument: str) -> dict[str, Any]:
+    """The named columns: a frame's as Series, and a dict's as they are."""
     source, labels = _source(data, argument)
     places = collections.defaultdict(list)
     for place, label in enumerate(labels):
@@ -91,6 +106,14 @@ def columns_of(
                 f"`{argument}` must have one column named {name!r}, got {len(places[name])}"
             )
         columns[name] = source[places[name][0]]
+    return columns
+
+
+def columns_of(
+    data: Any, names: Sequence[str], argument: str, tags: Collection[str] = ()
+) -> dict[str, Any]:
+    """The named columns, each as a tensor, an array or a Series."""
+    columns = raw_columns(data, names, argument)
     if isinstance(data, Mapping):
         refuse_reordered(indexed_parts(data, columns))
         columns = {name: _container(x, name, name in tags) for name, x in columns.items()}

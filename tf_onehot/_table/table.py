@@ -1,8 +1,9 @@
 """What a table knows of its columns, how it learns that, and how it encodes them."""
 
+import functools
 import gc
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -11,13 +12,17 @@ from .._runtime.tf_private import EagerTensor, without_op_callbacks
 from .adapt import learn
 from .batches import batches
 from .digests import NO_DIGESTS, Digests, digests_of, with_digests
+from .embedding import embed
 from .encoder import Encoder
+from .growth import grown_layout
+from .kinds.base import Keys
 from .kinds.category import Vocabulary
 from .kinds.tags import as_ragged, padded
 from .labels import Targets
 from .layout import Layout
 from .options import Options
-from .select import columns_of, rows_of, shapes_of
+from .passthrough import read_passthrough
+from .select import columns_of, from_records, rows_of, shapes_of
 
 
 def _is_text_tensor(column: Any) -> bool:
@@ -85,40 +90,100 @@ class Table:
             raise RuntimeError(f"{self._name} is not adapted: call `adapt(data)` {way}")
         return self._encoder.layout
 
+    @property
+    def kinds(self) -> dict[str, tuple[str, ...]]:
+        return {each.name: each.kinds for each in self._encoder.layout.columns}
+
     def adapt(self, data: Any, columns: Any) -> None:
         with tf.device("CPU"):
-            layout, unnamed = learn(data, columns, self._given, self.options, self._dtype)
+            known = self._given, self.options, self._dtype, self.kinds
+            layout, unnamed = learn(from_records(data), columns, *known)
             self._take(layout)
         self._unnamed = unnamed
 
-    def select(self, data: Any, argument: str) -> dict[str, Any]:
-        return columns_of(data, self.layout.names, argument, self.options.tags)
+    def grown_config(self, data: Any) -> dict[str, Any]:
+        """What changes in the config if the table gains the categories of `data`."""
+        with tf.device("CPU"):
+            layout = grown_layout(self.layout, from_records(data), self.options)
+        return {
+            "columns": [each.get_config() for each in layout.columns],
+            "crosses": [[list(each.members), each.size] for each in layout.crosses],
+        }
 
-    def keys(self, selected: Mapping[str, Any], strict: bool) -> dict[str, Any]:
-        """A tensor for each column. Tags are ragged, unless they were given padded."""
+    def select(self, data: Any, argument: str) -> dict[str, Any]:
+        names = self.layout.names
+        return columns_of(from_records(data, names), names, argument, self.layout.lists)
+
+    def _once(self, scope: Any, tensors: Iterable[Any], key: Any, make: Callable[[], Any]) -> Any:
+        """`make()`, or what it gave for the same `tensors` and `key` while `scope` lasts."""
+        tensors = tf.nest.flatten(list(tensors), expand_composites=True)
+        if scope is None or not all(isinstance(x, tf.Tensor) for x in tensors):
+            return make()
+        graph = None if tf.executing_eagerly() else tf.compat.v1.get_default_graph()
+        scope.tf_onehot_tables = notes = getattr(scope, "tf_onehot_tables", {})
+        if (key := (key, self._encoder, graph, *(x.ref() for x in tensors))) not in notes:
+            notes[key] = make()
+        return notes[key]
+
+    def keys(self, selected: Mapping[str, Any], strict: bool, call: Any = None) -> dict[str, Any]:
+        """A tensor for each column. Tags are ragged, unless they were given padded.
+
+        Layers that share this table read the same tensors only once in a model's `call`.
+        """
+
+        def read() -> dict[str, Any]:
+            return {x.name: x.keys_of(selected[x.name], strict, self._dtype) for x in columns}
+
+        columns = self.layout.columns
         # The lookups are on the CPU. A NaN is a missing value here, and no numerical fault.
         with tf.device("CPU"), without_op_callbacks():
-            return {
-                x.name: x.keys_of(selected[x.name], strict, self._dtype)
-                for x in self.layout.columns
-            }
+            return dict(self._once(call, selected.values(), ("keys", strict), read))
 
     def as_tensors(self, data: Any, strict: bool) -> dict[str, tf.Tensor]:
         keys = self.keys(self.select(data, "data"), strict)
         with tf.device("CPU"):
             return {name: padded(x) for name, x in keys.items()}
 
-    def encode(self, keys: Mapping[str, Any], dtype: tf.DType, strict: bool, sparse: bool) -> Any:
+    def _from_ids(
+        self, keys: Keys, strict: bool, call: Any, finish: Callable[..., Any], *row_shape: int
+    ) -> Any:
+        """`finish(ids, keys)` for a batch. A call or a graph looks the same keys up once."""
         if not tf.executing_eagerly():
-            self._graphs.add(tf.compat.v1.get_default_graph())
+            self._graphs.add(graph := tf.compat.v1.get_default_graph())
+            call = graph if graph.building_function else call
+
+        def of_rows(rows: Keys) -> Any:
+            with tf.device("CPU"):
+                find = functools.partial(self._encoder.ids, rows, strict)
+                ids = self._once(call, (rows[x] for x in self.layout.names), ("ids", strict), find)
+            return finish(ids, rows)
+
         with without_op_callbacks():
-            return self._encoder(keys, dtype, strict, sparse)
+            return self._encoder.in_rows(keys, of_rows, row_shape)
+
+    def encode(self, keys: Keys, dtype: tf.DType, strict: bool, sparse: bool, call: Any) -> Any:
+        finish = functools.partial(self._encoder.encode, dtype=dtype, strict=strict, sparse=sparse)
+        return self._from_ids(keys, strict, call, finish, self.layout.width)
+
+    def embed(self, keys: Keys, matrix: tf.Tensor, is_mean: bool, strict: bool, call: Any) -> Any:
+        finish = functools.partial(
+            embed, self.layout, matrix=matrix, is_mean=is_mean, strict=strict
+        )
+        shape = len(self.layout.feature_owners), matrix.shape[1]
+        return self._from_ids(keys, strict, call, finish, *shape)
 
     def as_dataset(
-        self, data: Any, labels: Any, sample_weight: Any, strict: bool, **cutting: Any
+        self,
+        data: Any,
+        labels: Any,
+        sample_weight: Any,
+        passthrough: Any,
+        strict: bool,
+        **cutting: Any,
     ) -> tf.data.Dataset:
-        selected, tags = self.select(data, "data"), self.options.tags
-        if not (shape := rows_of(shapes_of(selected, tags), tags)) or shape[0] is None:
+        data, lists = from_records(data, self.layout.names), self.layout.lists
+        selected = self.select(data, "data")
+        if not (shape := rows_of(shapes_of(selected, lists), lists)) or shape[0] is None:
             raise ValueError(f"`data` must have columns of known length, got shape {shape}")
         if labels is None and sample_weight is not None:
             raise ValueError("`sample_weight` needs `labels`, got none")
@@ -126,11 +191,12 @@ class Table:
         arrays = {name: x.numpy() for name, x in selected.items() if _is_text_tensor(x)}
         keys = self.keys(selected | arrays, strict)
         with tf.device("CPU"):
-            keys |= {name: as_ragged(keys[name]) for name in tags}
-            reader = Targets(data, keys, self._unnamed)
+            keys |= {name: as_ragged(keys[name]) for name in lists}
+            others = read_passthrough(data, passthrough, keys, shape[0])
+            reader = Targets(data, keys | others, self._unnamed)
             given = {"labels": labels, "sample_weight": sample_weight}
             targets = tuple(reader.read(x, name) for name, x in given.items() if x is not None)
-            return batches(keys, targets, **cutting)
+            return batches(keys, others, targets, **cutting)
 
     def get_config(self) -> dict[str, Any]:
         columns = self._encoder.layout.columns or self._given.values()
@@ -148,7 +214,7 @@ class Table:
         """Takes back what `get_config` gives besides the options."""
         self._unnamed = list(unnamed)
         if is_given:
-            plain = (each for each in columns if len(each) == 3)
-            self._given = {name: Vocabulary(name, tuple(listed)) for name, listed, _ in plain}
+            plain = (each[:2] for each in columns if isinstance(each[1], Sequence))
+            self._given = {name: Vocabulary(name, tuple(listed)) for name, listed in plain}
         if is_ready:
             self._take(Layout.from_config(columns, self.options))

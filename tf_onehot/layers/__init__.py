@@ -4,6 +4,7 @@ from ._chars import OneHotChars
 from ._encoders import CategoryEncoding, OneHot, OneHotColumns
 from ._one_hot_dense import OneHotDense
 from ._table import OneHotTable
+from ._table_embedding import TableEmbedding
 
 __all__ = [
     "CategoryEncoding",
@@ -12,4 +13,5 @@ __all__ = [
     "OneHotColumns",
     "OneHotDense",
     "OneHotTable",
+    "TableEmbedding",
 ]

@@ -1,48 +1,24 @@
 """`OneHotTable`."""
 
-import keyword
-import re
-import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import keras
 import tensorflow as tf
 
 from .._args.arguments import as_dtype
-from .._args.inputs import is_symbolic, is_tensor
-from .._runtime.tf_private import skip_autograph
+from .._runtime.tf_private import current_call, skip_autograph
 from .._table.decode import decode
 from .._table.keys import Category
 from .._table.kinds.category import as_vocabularies
 from .._table.options import Options, from_pairs
-from .._table.select import rows_of
 from .._table.table import Table
-from ._base import Layer, Shape, public
-
-
-def _input_names(columns: Sequence[str]) -> Iterator[str]:
-    """Each column's name, changed if a SavedModel's signature could not take it."""
-    taken = {"self", *keyword.kwlist}
-    for column in columns:
-        escaped = column.encode("ascii", "backslashreplace").decode()
-        name = re.sub(r"[^\w.-]", "_", escaped).lstrip("_.-") or "column"
-        while (parameter := re.sub(r"\W", "_", name).lower()) in taken or name in keyword.kwlist:
-            name += "_"
-        taken.add(parameter)
-        yield name
-
-
-def _silence_renamed_inputs(columns: Sequence[str]) -> None:
-    """Keras warns of each key in a model's dict of inputs that is not the name of its `Input`."""
-    pairs = zip(columns, _input_names(columns), strict=True)
-    if renamed := [f"{re.escape(a)}' .* has name '{re.escape(b)}" for a, b in pairs if a != b]:
-        message = f"When providing `inputs` as a dict.* Received key '({'|'.join(renamed)})'"
-        warnings.filterwarnings("ignore", message, UserWarning)
+from ._base import public
+from ._table_input import TableInputLayer, input_names
 
 
 @public
-class OneHotTable(Layer):
+class OneHotTable(TableInputLayer):
     """Encodes a table's raw columns as one matrix, and keeps what it learned of them.
 
     Categories are as in scikit-learn's `OneHotEncoder(handle_unknown="ignore")`, but inside a
@@ -68,14 +44,20 @@ class OneHotTable(Layer):
         tags: Columns whose cells are lists, to multi-hot encode.
         crosses: For a tuple of category, bin or hashed columns, the buckets for their combination.
         unseen: "infrequent" sends unseen values to that shared feature, where there is one.
+        dates: Columns of dates. Each of the year, month, day, weekday and hour that varies in
+            `adapt` becomes a category, named as in "when.month". A dict picks each one's parts.
+        infer: Whether to choose a kind for each column that no option names. Dates become `dates`,
+            and lists `tags`. Numbers with a fraction, or with over 32 distinct values, become
+            `numeric` and 32 `bins`. `kinds` shows the choice.
+        clip: A limit on the size of scaled numbers, such as 3.
         strict: Whether any other unseen value is an error. A missing one never is. Under XLA,
             TFLite and ONNX its row has NaN instead.
         sparse: Whether to return a `SparseTensor`.
         **kwargs: Those of `keras.layers.Layer`. The result has the compute dtype.
 
     Call arguments:
-        inputs: A pandas, polars or Arrow frame, or a dict of columns or tensors. Columns are
-            matched by name, and others are passed over. Missing and unseen values give zeros.
+        inputs: A pandas, polars or Arrow frame, a dict of columns, or a list of dicts. Columns
+            are matched by name, and others are passed over. Missing and unseen values give zeros.
     """
 
     def __init__(
@@ -91,19 +73,32 @@ class OneHotTable(Layer):
         tags: Sequence[str] = (),
         crosses: Mapping[tuple[str, ...], int] | None = None,
         unseen: str = "ignore",
+        dates: Sequence[str] | Mapping[str, Sequence[str]] = (),
+        infer: bool = False,
+        clip: float | None = None,
         strict: bool = False,
         sparse: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(strict, **kwargs)
         options = Options(
-            drop, min_frequency, max_categories, numeric, bins, hashed, tags, crosses, unseen
+            drop,
+            min_frequency,
+            max_categories,
+            numeric,
+            bins,
+            hashed,
+            tags,
+            crosses,
+            unseen,
+            dates,
+            infer,
+            clip,
         )
-        self.sparse, self.supports_jit = bool(sparse), False
+        self.sparse = bool(sparse)
         given = () if categories is None else as_vocabularies(categories)
         self._table = Table(self.name, given, options, as_dtype(self.compute_dtype))
         self._lookups = self._table.digests  # Saved checkpoints have this name for it.
-        self._is_in_a_node = False
 
     drop = property(lambda self: self._table.options.drop)
     min_frequency = property(lambda self: self._table.options.min_frequency)
@@ -111,8 +106,13 @@ class OneHotTable(Layer):
 
     @property
     def categories(self) -> dict[str, list[Category]]:
-        """Each plain column's categories, the dropped and the infrequent included."""
+        """The categories of each plain column and each part of a date, infrequent ones included."""
         return {x.name: list(x.categories) for x in self._table.layout.vocabularies}
+
+    @property
+    def kinds(self) -> dict[str, tuple[str, ...]]:
+        """For each column, some of "category", "numeric", "bins", "hashed", "tags" and "dates"."""
+        return {each.name: each.kinds for each in self._table.layout.columns}
 
     @property
     def depths(self) -> tuple[int, ...]:
@@ -134,20 +134,24 @@ class OneHotTable(Layer):
         """A distinct name for each column of the result."""
         return self._table.layout.feature_names()
 
+    def get_feature_columns(self) -> list[str]:
+        """For each feature, the name of its column, or of its cross as "a_X_b"."""
+        return self._table.layout.feature_columns()
+
     def get_inputs(self) -> dict[str, keras.KerasTensor]:
         """A new `keras.Input` for each column, to begin a model with."""
         layout = self._table.layout
         return {
             x.name: keras.Input([None] * x.is_list, dtype=x.dtype.name, name=name)
-            for x, name in zip(layout.columns, _input_names(layout.names), strict=True)
+            for x, name in zip(layout.columns, input_names(layout.names), strict=True)
         }
 
     @skip_autograph
     def as_tensors(self, data: Any) -> dict[str, tf.Tensor]:
-        """The dict that feeds `get_inputs()`, from a frame or a dict, also in `tf.data`.
+        """The dict that feeds `get_inputs()`, from a frame, a dict or a list of dicts.
 
-        A missing value is "" in text, -2**63 in integers and NaN in `numeric` or `bins`. Tags are
-        padded with those.
+        It works in `tf.data` too. A missing value is "" in text, -2**63 in integers and dates, and
+        NaN in `numeric` or `bins`. Tags are padded with those. A date is seconds since 1970.
         """
         return self._table.as_tensors(data, self.strict)
 
@@ -160,6 +164,7 @@ class OneHotTable(Layer):
         shuffle: bool | None = None,
         seed: int | None = None,
         sample_weight: Any = None,
+        passthrough: Sequence[str] = (),
     ) -> tf.data.Dataset:
         """Batches of a frame or a dict, for `fit`, `evaluate` and `predict`.
 
@@ -172,9 +177,13 @@ class OneHotTable(Layer):
                 `labels`: True for training, and False to evaluate. Without labels it is False.
             seed: For those orders. Every worker of a cluster draws the same ones, even with none.
             sample_weight: Given as `labels` are.
+            passthrough: Columns for a model's other inputs, which each batch's dict has as they
+                are. A column of vectors of one length gives a matrix.
         """
         cutting = {"batch_size": batch_size, "shuffle": shuffle, "seed": seed}
-        return self._table.as_dataset(data, labels, sample_weight, self.strict, **cutting)
+        return self._table.as_dataset(
+            data, labels, sample_weight, passthrough, self.strict, **cutting
+        )
 
     def decode(self, encoded: Any) -> dict[str, Any]:
         """A list of values for each plain column, from a result or from scores in its shape.
@@ -184,51 +193,17 @@ class OneHotTable(Layer):
         """
         return decode(self._table.layout, encoded)
 
-    def _by_name(self, inputs: Any) -> Any:
-        """The columns as a dict, if they are the list that `__call__` records in a model."""
-        if not (isinstance(inputs, list | tuple) and len(inputs) == len(self._table.layout.names)):
-            return inputs
-        return dict(zip(self._table.layout.names, inputs, strict=True))
-
-    @skip_autograph
-    def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
-        if isinstance(inputs, list) and all(
-            is_symbolic(x) or (self._is_in_a_node and is_tensor(x)) for x in inputs
-        ):
-            inputs = self._by_name(inputs)
-        columns = self._table.select(inputs, "inputs")
-        is_model = any(map(is_symbolic, columns.values()))
-        if is_model:
-            _silence_renamed_inputs(self._table.layout.names)
-        if not self.built:
-            self.build(None)  # Keras would ask for the shapes, which may be unknown.
-        # A model saves its symbolic arguments, and would read some keys of a dict as its own.
-        # Of real ones, Keras would take a list for many inputs, and narrow a NumPy array.
-        given = list(columns.values()) if is_model else self._table.keys(columns, self.strict)
-        result = super().__call__(given, *args, **kwargs)
-        self._is_in_a_node |= is_model
-        self._table.is_in_use |= is_model or not tf.executing_eagerly()
-        return result
-
     def build(self, input_shape: Any) -> None:
         """There are no weights to make."""
 
     @skip_autograph
     def call(self, inputs: Mapping[str, tf.Tensor]) -> tf.Tensor | tf.SparseTensor:
-        self._table.is_in_use |= self._get_call_context().entry_layer is not self
-        return self._table.encode(inputs, as_dtype(self.compute_dtype), self.strict, self.sparse)
+        self._table.is_in_use |= (call := current_call(self)).entry_layer is not self
+        dtype = as_dtype(self.compute_dtype)
+        return self._table.encode(inputs, dtype, self.strict, self.sparse, call)
 
-    def compute_output_shape(self, input_shape: Mapping[str, Shape] | Sequence[Shape]) -> Shape:
-        shapes, layout = self._by_name(input_shape), self._table.layout
-        rows = rows_of({name: shapes[name] for name in layout.names}, self._table.options.tags)
-        return (*(rows or ()), layout.width)
-
-    def compute_output_spec(self, inputs: Any, *_: Any, **__: Any) -> Any:
-        inputs = self._by_name(inputs)
-        for each in self._table.layout.columns:
-            each.check_type(tf.as_dtype(inputs[each.name].dtype))
-        shape = self.compute_output_shape({name: x.shape for name, x in inputs.items()})
-        return keras.KerasTensor(shape, self.compute_dtype, sparse=self.sparse)
+    def _row_shape(self) -> tuple[int, ...]:
+        return (self._table.layout.width,)
 
     def build_from_config(self, config: Mapping[str, Any]) -> None:
         super().build_from_config(config)

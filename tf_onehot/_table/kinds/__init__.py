@@ -2,9 +2,10 @@
 
 from .base import Column
 from .category import Vocabulary
+from .dates import Dates
 from .hashed import Hashed
 from .number import Number
 from .tags import Tags
 
 # A column is of the first kind that claims it. `Vocabulary` claims any.
-KINDS: tuple[type[Column], ...] = (Number, Hashed, Tags, Vocabulary)
+KINDS: tuple[type[Column], ...] = (Number, Hashed, Tags, Dates, Vocabulary)

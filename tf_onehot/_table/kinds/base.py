@@ -22,6 +22,7 @@ class Block:
     name: Any
     size: Any  # The number of ids.
     dropped: Any = 0  # 1 if the first id has no feature.
+    unseen_id: Any = None  # The id that unseen values get, if any.
     is_list: ClassVar[bool] = False  # Whether a row has any number of ids, rather than one.
     depth = property(lambda self: self.size - self.dropped)
 
@@ -61,9 +62,9 @@ class Request(NamedTuple):
     name: str
     options: Options
     dtype: tf.DType  # The type of the table's result.
-    whole: Any  # All its cells, or None if they come from a dataset.
-    given: Any  # The column's `Vocabulary`, if the user listed its categories.
-    is_named: bool  # Whether the user asked for it.
+    whole: Any = None  # All its cells, or None if they come from a dataset.
+    given: Any = None  # The column's `Vocabulary`, if the user listed its categories.
+    is_named: bool = True  # Whether the user asked for it.
 
 
 class Learner(Protocol):
@@ -81,12 +82,17 @@ class Column(Block):
     FINDER: ClassVar[type[Finder]]
     dtype: Any  # The type of the keys.
     digest: Any  # Differs if trained weights would mean something else. Weights files hold it.
+    kinds: Any  # As the layer's `kinds` lists them.
     scale: Any = None  # A `Scale`, if the result also has its values as numbers.
 
     @classmethod
     def learner(cls, request: Request) -> Learner | None:
         """None unless the options make the column one of this kind."""
         raise NotImplementedError
+
+    def grower(self, options: Options, whole: Any) -> Learner | None:
+        """Adds new data's categories after the column's own. None for a kind that has none."""
+        return None
 
     @classmethod
     def from_config(cls, config: Sequence[Any], options: Options) -> "Column":

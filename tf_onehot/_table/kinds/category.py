@@ -87,8 +87,9 @@ class CategoryLearner(Counts):
             raise ValueError(
                 f"column {self.name!r} must repeat its values to be categorical, got "
                 f"{len(counts):,} distinct ones among {values:,}: a model would learn little from "
-                "each, and would store them all. Name it in `hashed`, `numeric` or `bins`, or "
-                "leave it out with `columns`. To keep it as categories, name it in `columns`."
+                "each, and would store them all. Name it in `hashed`, `numeric`, `bins` or "
+                "`dates`, or leave it out with `columns`. To keep it as categories, name it in "
+                "`columns`."
             )
         categories = given.categories if given else list(counts)
         times = [counts.get(category, 0) for category in categories]
@@ -99,14 +100,46 @@ class CategoryLearner(Counts):
         return Vocabulary.from_config([self.name, categories, infrequent], options)
 
 
+class CategoryGrower(Counts):
+    def __init__(self, old: "Vocabulary", options: Options, whole: Any) -> None:
+        super().__init__(old.name, whole)
+        self._old, self._options = old, options
+
+    def finish(self, rows: int) -> "Vocabulary":
+        old, known = self._old, set(self._old.categories)
+        if self.dtype and not known and self.dtype != tf.string:
+            raise TypeError(
+                f"column {old.name!r} must hold text, since it was empty in `adapt` and its input "
+                "is therefore text, got numbers: make them text, or adapt a new table"
+            )
+        if self.dtype:
+            old.check_type(self.dtype)
+        counts = {x: times for x, times in self.counts().items() if x not in known}
+        most = self._options.max_categories
+        room = None if most is None else most - old.size + bool(old.infrequent)
+        if not counts or (room is not None and room < 1):
+            return old
+        rare = find_infrequent([*counts.values()], [*counts], self._options.least_count(rows), room)
+        return dataclasses.replace(
+            old,
+            categories=(*old.categories, *counts),
+            infrequent=(*old.infrequent, *(len(known) + place for place in rare)),
+            drop="first" if old.dropped else None,
+            is_grown=True,
+            fixed_infrequent_id=old.infrequent_id,
+        )
+
+
 @dataclasses.dataclass(frozen=True)
 class Vocabulary(Column):
     """A column's categories, in order.
 
     Attributes:
         infrequent: The positions of those that share one id, after all the others.
-        drop: The layer's.
+        drop: The layer's, or after `grow` whatever goes on dropping the same id.
         takes_unseen: Whether unseen values share that id too, if there is one.
+        is_grown: Whether `grow` added categories. They come last, and no old id changed.
+        fixed_infrequent_id: The shared id, if it is from before `grow` and so is not the last.
     """
 
     name: str
@@ -114,8 +147,10 @@ class Vocabulary(Column):
     infrequent: tuple[int, ...] = ()
     drop: str | None = None
     takes_unseen: bool = False
+    is_grown: bool = False
+    fixed_infrequent_id: int | None = None
 
-    KIND, FINDER = "category", CategoryFinder
+    KIND, FINDER, kinds = "category", CategoryFinder, ("category",)
 
     @classmethod
     def learner(cls, request: Request) -> Learner:
@@ -123,9 +158,24 @@ class Vocabulary(Column):
 
     @classmethod
     def from_config(cls, config: Sequence[Any], options: Options) -> "Vocabulary":
-        name, categories, infrequent = config
+        name, categories, infrequent, *grown = config
+        drop, fixed = grown[0] if grown else (options.drop, None)
+        if fixed is not None and not 0 <= fixed <= len(categories) - len(infrequent):
+            raise ValueError(
+                f"column {name!r} must have its infrequent id among its ids, got {fixed}"
+            )
         takes_unseen = options.unseen == "infrequent"
-        return cls(name, tuple(categories), tuple(infrequent), options.drop, takes_unseen)
+        return cls(
+            name, tuple(categories), tuple(infrequent), drop, takes_unseen, bool(grown), fixed
+        )
+
+    def grower(self, options: Options, whole: Any) -> Learner:
+        return CategoryGrower(self, options, whole)
+
+    @property
+    def infrequent_id(self) -> int | None:
+        last = self.size - 1 if self.infrequent else None
+        return last if self.fixed_infrequent_id is None else self.fixed_infrequent_id
 
     @functools.cached_property
     def dtype(self) -> tf.DType:
@@ -137,7 +187,9 @@ class Vocabulary(Column):
         """Each category's, before any is dropped."""
         is_frequent = np.ones(len(self.categories), bool)
         is_frequent[list(self.infrequent)] = False
-        return np.where(is_frequent, np.cumsum(is_frequent, dtype=np.int64) - 1, is_frequent.sum())
+        ranks = np.cumsum(is_frequent, dtype=np.int64) - 1
+        shared = self.size if self.infrequent_id is None else self.infrequent_id
+        return np.where(is_frequent, ranks + (ranks >= shared), shared)
 
     @property
     def size(self) -> int:
@@ -152,12 +204,15 @@ class Vocabulary(Column):
 
     @property
     def unseen_id(self) -> int | None:
-        return self.size - 1 if self.takes_unseen and self.infrequent else None
+        return self.infrequent_id if self.takes_unseen else None
 
     def values(self) -> list[Category | None]:
         """The category that each id stands for, or None for the infrequent."""
         rare = set(self.infrequent)
-        return [x for i, x in enumerate(self.categories) if i not in rare] + [None] * bool(rare)
+        values: list[Any] = [x for i, x in enumerate(self.categories) if i not in rare]
+        if self.infrequent_id is not None:
+            values.insert(self.infrequent_id, None)
+        return values
 
     def labels(self) -> list[str]:
         return [f"{self.name}_{'infrequent_sklearn' if x is None else x}" for x in self.values()]
@@ -173,7 +228,8 @@ class Vocabulary(Column):
         return hashlib.sha256(json.dumps(pairs).encode()).hexdigest()
 
     def get_config(self) -> list[Any]:
-        return [self.name, list(self.categories), list(self.infrequent)]
+        grown = [[self.drop, self.fixed_infrequent_id]] * self.is_grown
+        return [self.name, list(self.categories), list(self.infrequent), *grown]
 
     @functools.cached_property
     def _largest(self) -> int:

@@ -41,7 +41,7 @@ class Hashed(Column):
     size: int
     holds: str
 
-    KIND, FINDER = "hashed", _Finder
+    KIND, FINDER, kinds = "hashed", _Finder, ("hashed",)
 
     @classmethod
     def learner(cls, request: Request) -> Learner | None:

@@ -16,7 +16,7 @@ from ..._runtime.constants import constant
 from ..._runtime.nans import nan_where
 from ..keys import as_vector, is_array_or_series, narrowest_of, require_of_floats
 from ..lookups import BLANK
-from ..options import Options
+from ..options import Options, as_clip
 from ..quantiles import Quantiles
 from ..statistics import Moments, Scale, holds_edges, narrow_floats_of, read_numbers
 from .base import Block, Column, Finder, Ids, Keys, Learner, Request, weights_mismatch
@@ -33,11 +33,11 @@ def _shown(edge: float) -> str:
     return np.format_float_positional(edge, trim="-") if 1e-9 < abs(edge) < 1e19 else f"{edge:g}"
 
 
-class _Learner:
+class NumberLearner:
     def __init__(self, request: Request) -> None:
         self._name, self._bins = request.name, request.options.bins.get(request.name)
         self._moments = Moments() if request.name in request.options.numeric else None
-        self._needs_float64 = request.dtype == tf.float64
+        self._needs_float64, self._clip = request.dtype == tf.float64, request.options.clip
         self._quantiles = Quantiles()
         self._floats: str | None = None
 
@@ -65,7 +65,8 @@ class _Learner:
             near = _NEAR_IF_EXACT if scale.is_single else _NEAR
             is_wide |= abs(scale.mean) > near * scale.deviation
             is_wide |= not 1e-30 < scale.deviation < 1e30
-        return Number(self._name, "float64" if is_wide else "float32", scale, edges, self._floats)
+        precision, clip = "float64" if is_wide else "float32", self._clip if scale else None
+        return Number(self._name, precision, scale, edges, self._floats, clip)
 
 
 class _Finder(Finder):
@@ -90,6 +91,7 @@ class Number(Column):
         edges: Those between its bins, or None unless it is in `bins`.
         adapted_from: The column's own type in `adapt`, if that was a narrow float. Input of that
             type has lost no digits.
+        clip: The largest size of a scaled value, or None for no limit.
     """
 
     name: str
@@ -97,6 +99,7 @@ class Number(Column):
     scale: Scale | None = None
     edges: tuple[float, ...] | None = None
     adapted_from: str | None = None
+    clip: float | None = None
 
     KIND, FINDER = "number", _Finder
     dtype = property(lambda self: tf.as_dtype(self.precision))
@@ -104,11 +107,15 @@ class Number(Column):
     @classmethod
     def learner(cls, request: Request) -> Learner | None:
         name, options = request[:2]
-        return _Learner(request) if name in options.numeric or name in options.bins else None
+        return NumberLearner(request) if name in options.numeric or name in options.bins else None
 
     @property
     def size(self) -> int:
         return 0 if self.edges is None else len(self.edges) + 1
+
+    @property
+    def kinds(self) -> tuple[str, ...]:
+        return ("numeric",) * bool(self.scale) + ("bins",) * (self.edges is not None)
 
     def blocks(self) -> Sequence[Block]:
         return [] if self.edges is None else [self]
@@ -122,7 +129,8 @@ class Number(Column):
         scale = self.scale and list(self.scale if self.scale.is_constant else self.scale[:4])
         edges = None if self.edges is None else list(self.edges)
         digest = {"kind": "number", "precision": self.precision, "scale": scale, "edges": edges}
-        return digest | ({"adapted_from": self.adapted_from} if self.adapted_from else {})
+        later = {"adapted_from": self.adapted_from, "clip": self.clip}  # Format 3 has neither.
+        return digest | {name: value for name, value in later.items() if value}
 
     def get_config(self) -> list[Any]:
         return [self.name, self.digest]
@@ -139,7 +147,14 @@ class Number(Column):
         if edges and not (np.isfinite(edges).all() and (np.diff(edges) > 0).all()):
             raise ValueError(f"column {name!r} must have finite, rising edges, got {edges}")
         edges = None if edges is None else tuple(edges)
-        return cls(name, config["precision"], scale, edges, config.get("adapted_from"))
+        return cls(
+            name,
+            config["precision"],
+            scale,
+            edges,
+            config.get("adapted_from"),
+            as_clip(config.get("clip")),
+        )
 
     def _is_close_to(self, other: "Number") -> bool:
         """Whether the two differ only as sums in another order do."""
@@ -152,7 +167,8 @@ class Number(Column):
         if not isinstance(digest, dict):
             return super().with_digest(digest, may_change)
         saved, remedy = Number.from_config([self.name, digest]), None
-        if len({(x.precision, x.size, x.scale and x.scale.has_gaps) for x in (saved, self)}) == 1:
+        forms = {(x.precision, x.size, x.scale and x.scale.has_gaps, x.clip) for x in (saved, self)}
+        if len(forms) == 1:
             if may_change or saved._is_close_to(self):
                 return saved if may_change else self
             remedy = "A graph holds its own: load the weights before the model is first run."

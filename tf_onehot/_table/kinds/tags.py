@@ -16,7 +16,7 @@ from ..faults import KNOWN, refuse
 from ..keys import is_array_or_series, missing_key
 from ..options import Options
 from .base import Column, Finder, Ids, Keys, Learner, Request
-from .category import Vocabulary, lookup_for
+from .category import CategoryGrower, Vocabulary, lookup_for
 
 _PLACE = "as tag number"
 
@@ -63,22 +63,30 @@ class _Finder(Finder):
         return results
 
 
-class _Learner(Counts):
+class _Learner:
+    """Adds tags to a vocabulary, which is empty in `adapt`. The table's limits do not apply."""
+
+    def __init__(self, name: str, old: Vocabulary | None) -> None:
+        self._name = name
+        self._tags = Counts(name) if old is None else CategoryGrower(old, Options(), None)
+
     def add(self, cells: Any) -> None:
         if isinstance(cells, tf.RaggedTensor):
-            super().add(cells.values.numpy())
+            self._tags.add(cells.values.numpy())
         else:
-            super().add(read_lists(cells, f"column {self.name!r}").items)
+            self._tags.add(read_lists(cells, f"column {self._name!r}").items)
 
     def finish(self, rows: int) -> "Tags":
-        return Tags(Vocabulary(self.name, tuple(self.counts())))
+        if isinstance(self._tags, CategoryGrower):
+            return Tags(Vocabulary(self._name, self._tags.finish(rows).categories))
+        return Tags(Vocabulary(self._name, tuple(self._tags.counts())))
 
 
 @dataclasses.dataclass(frozen=True)
 class Tags(Column):
     vocabulary: Vocabulary
 
-    KIND, FINDER, is_list = "tags", _Finder, True
+    KIND, FINDER, kinds, is_list = "tags", _Finder, ("tags",), True
     name = property(lambda self: self.vocabulary.name)
     dtype = property(lambda self: self.vocabulary.dtype)
     size = property(lambda self: self.vocabulary.size)
@@ -86,7 +94,10 @@ class Tags(Column):
 
     @classmethod
     def learner(cls, request: Request) -> Learner | None:
-        return _Learner(request.name) if request.name in request.options.tags else None
+        return _Learner(request.name, None) if request.name in request.options.tags else None
+
+    def grower(self, options: Options, whole: Any) -> Learner:
+        return _Learner(self.name, self.vocabulary)
 
     @classmethod
     def from_config(cls, config: Sequence[Any], options: Options) -> "Tags":
