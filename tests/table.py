@@ -22,7 +22,8 @@ from tf_onehot._product.parts import Part
 from tf_onehot._product.product import columns_product
 from tf_onehot._product.product import product as product_of
 from tf_onehot._product.rows import row_gradient
-from tf_onehot._table.binary_search import look_up
+from tf_onehot._table.binary_search import LOOK_UP
+from tf_onehot.layers import OneHotTable
 
 IDS = np.array([[0, 2], [-1, 1], [2, 2], [7, 0]], np.int32)
 
@@ -83,7 +84,11 @@ def loss(op, x, gradient=False):
 
 def looked_up(x):
     known, ids = (tf.constant(each, tf.int64) for each in ([-1, 2, 7], [4, 0, 5]))
-    return tf.cast(look_up(tf.cast(x, tf.int64), known, ids), tf.float32)
+    return tf.cast(LOOK_UP((tf.cast(x, tf.int64), known, ids)), tf.float32)
+
+
+TABLE = OneHotTable(numeric=["b"], bins={"b": [1]}, crosses={("a", "b"): 9})
+TABLE.adapt({"a": [0, 2], "b": [0, 2]})
 
 
 def smoothed(*args, **options):
@@ -181,6 +186,9 @@ CASES = {
     "tally": Case("Tally", tallied, onnx_takes_no_ids=False),
     "extremes": Case("Extremes", lambda x: loss(extremes, x), onnx_takes_no_ids=False),
     "look up": Case("LookUp", looked_up),
+    "raw columns": Case(
+        "EncodeTable", lambda x: TABLE({"a": x[:, 0], "b": x[:, 1]}), two_columns=True
+    ),
     "strings": Case(
         "OneHotChars", lambda x: one_hot_chars(tf.as_string(x), "-12", length=2), is_portable=False
     ),

@@ -54,11 +54,13 @@ def test_op_definitions_take_the_types_that_python_does(op):
         a.name: set(map(tf.as_dtype, a.allowed_values.list.type))
         for a in op_def_registry.get(op).attr
     }
-    assert op.endswith(("Chars", "LookUp", "UpdateRows")) or allowed["TI"] == REALS == set(ID_TYPES)
+    assert op.endswith(("Chars", "LookUp", "Rows", "Table")) or allowed["TI"] == REALS == set(
+        ID_TYPES
+    )
     assert set(VALUE_TYPES) == NUMBERS
     sums = any(name in op for name in ("Product", "Entropy", "ClassSums", "Extremes", "InTop"))
     wanted = set(FLOATS) if sums else NUMBERS
-    if op.endswith(("RowGradient", "UpdateRows")):
+    if op.endswith(("RowGradient", "UpdateRows", "EncodeTable")):
         wanted = {tf.float32, tf.float64}
     assert allowed.get("T", NUMBERS) - {tf.string} == wanted
 

@@ -24,6 +24,9 @@ using tf::Graph;
 using tf::Node;
 using tf::NodeDef;
 
+// Set on an op with state that only its stock form needs.
+constexpr char kPrunableAttr[] = "_tf_onehot_prunable";
+
 // Whether a node of a v1 loop waits only for the loop's constants. It would
 // then run after the last iteration too, and may start another, for ever.
 bool OutlivesItsLoop(const Node* node) {
@@ -71,15 +74,20 @@ class Swapper {
   }
 
   // Without Grappler, pruning comes after partitioning, when a dead node that
-  // feeds another device has gained a Send that keeps it alive.
+  // feeds another device has gained a Send that keeps it alive. And nothing
+  // else would prune a node with state.
   void RemoveDead() {
-    const auto is_read = [](const Edge* edge) {
-      return !edge->dst()->IsSink();
-    };
     while (!unread_.empty()) {
       Node* const node = graph_->FindNodeId(unread_.back());
       unread_.pop_back();
-      if (!node || !node->IsOp() || node->op_def().is_stateful() ||
+      if (!node || !node->IsOp()) continue;
+      // Inlining a call has left a NoOp that waits for each op with state.
+      const bool is_prunable = node->attrs().Find(kPrunableAttr) != nullptr;
+      const auto is_read = [&](const Edge* edge) {
+        return !edge->dst()->IsSink() &&
+               !(is_prunable && edge->dst()->type_string() == "NoOp");
+      };
+      if ((node->op_def().is_stateful() && !is_prunable) ||
           absl::c_any_of(node->out_edges(), is_read)) {
         continue;
       }

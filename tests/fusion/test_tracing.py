@@ -333,8 +333,8 @@ def test_what_waited_for_the_product_waits_for_the_fused_one():
 def test_a_narrow_encoding_is_written_by_stock_ops_and_a_narrower_one_is_left_alone():
     cost = RowCost(ids=2)
     for width, gathers, op in (
-        (cost.least_width_to_gather(3), True, "Product"),
-        (cost.least_width_to_gather(3) - 1, False, "Product"),
+        (cost.least_width_to_gather(3, False), True, "Product"),
+        (cost.least_width_to_gather(3, False) - 1, False, "Product"),
         (cost.least_width(3), False, "Product"),
         (cost.least_width(3) - 1, False, "OneHotColumns"),
     ):

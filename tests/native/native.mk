@@ -19,7 +19,7 @@ $(NATIVE)/cases.o: tests/native/cases.cc $(NATIVE_HEADERS) | compiler
 
 BUILD_NATIVE = $(CXX) $(NATIVE_FLAGS) $(FLAGS_$*) $(filter %.cc %.o,$^) -o $@
 
-$(NATIVE)/cpu_test.%: tests/native/cpu_test.cc $(wildcard cc/encode/cpu/*.cc cc/table/*.cc) $(CPU_BASE) $(NATIVE)/cases.o
+$(NATIVE)/cpu_test.%: tests/native/cpu_test.cc $(wildcard cc/encode/cpu/*.cc) cc/table/look_up.cc $(CPU_BASE) $(NATIVE)/cases.o
 	$(BUILD_NATIVE)
 
 $(NATIVE)/sparse_test.%: tests/native/sparse_test.cc $(wildcard cc/sparse/*.cc) $(CPU_BASE) $(NATIVE)/cases.o
@@ -34,6 +34,9 @@ $(NATIVE)/loss_test.%: tests/native/loss_test.cc tests/native/metric_checks.cc $
 $(NATIVE)/update_test.%: tests/native/update_test.cc $(wildcard cc/update/*.cc) $(CPU_BASE) $(NATIVE)/cases.o
 	$(BUILD_NATIVE)
 
+$(NATIVE)/table_test.%: tests/native/table_test.cc $(wildcard cc/table/*.cc) $(CPU_BASE) $(NATIVE)/cases.o
+	$(BUILD_NATIVE)
+
 $(NATIVE)/cuda_host_test.%: tests/native/cuda_host_test.cc $(NATIVE)/cases.o
 	$(BUILD_NATIVE)
 
@@ -43,7 +46,7 @@ $(NATIVE)/buffer_cache_test.%: tests/native/buffer_cache_test.cc cc/base/buffer_
 # Debian and Ubuntu have these in g++-aarch64-linux-gnu and qemu-user.
 AARCH64_CXX ?= aarch64-linux-gnu-g++
 QEMU ?= qemu-aarch64
-EMULATED := $(patsubst %,build/aarch64/%_test.plain,cpu sparse product loss update)
+EMULATED := $(patsubst %,build/aarch64/%_test.plain,cpu sparse product loss update table)
 
 .PHONY: test-aarch64
 test-aarch64:

@@ -10,6 +10,7 @@ from tests.runtimes import every_runtime
 from tests.support import MODES, assert_same, counting, crossed, needs_library, run
 from tests.tables.support import EVERYTHING, adapted, dated_people, people, random_options
 from tests.tables.test_models import serve
+from tf_onehot._table.encode_table import EncodeTable
 from tf_onehot.layers import OneHotTable, TableEmbedding
 from tf_onehot.optimizers import LazyAdam
 
@@ -86,13 +87,11 @@ def deep_and_wide(table, optimizer="adam"):
 def test_layers_on_one_table_look_the_columns_up_once_also_after_loading(
     is_traced, tmp_path, monkeypatch
 ):
-    from tf_onehot._table.encoder import Encoder
-
     model = deep_and_wide(table := adapted(data := people(0, 20), **EVERYTHING))
     expected = model(inputs := table.as_tensors(data))
     model.save(tmp_path / "m.keras")
-    calls, find = [], Encoder.ids
-    monkeypatch.setattr(Encoder, "ids", lambda *args: calls.append(1) or find(*args))
+    calls, find = [], EncodeTable.__call__
+    monkeypatch.setattr(EncodeTable, "__call__", lambda *args: calls.append(1) or find(*args))
     for each in (model, keras.saving.load_model(tmp_path / "m.keras")):
         calls.clear()
         result = (tf.function(each) if is_traced else each)(inputs)

@@ -174,7 +174,7 @@ def test_an_export_takes_any_column_names_and_runs_our_kernel(tmp_path):
     model.export(tmp_path, verbose=False)
     with tf.device("CPU"), counting() as ran:
         assert_same(tf.saved_model.load(tmp_path).serve(table.as_tensors(NEW)), ENCODED)
-    assert ran == {"OneHotColumns": 1}
+    assert ran == {"EncodeTable": 1, "OneHotColumns": 1}
 
 
 WHOLE = {**EVERYTHING, "hashed": {"user": 5000, "phone": 5000}}

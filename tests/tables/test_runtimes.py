@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.runtimes import every_runtime, on_litert, on_onnx
-from tests.support import assert_same, counting, executed_ops, name_of, needs_library, run
+from tests.support import assert_same, name_of
 from tf_onehot.layers import OneHotTable
 
 MISSING, TOP = -(2**63), 2**63 - 1
@@ -39,16 +39,6 @@ def expected(values, categories):
 def test_any_numbers_are_found_and_their_neighbours_are_not(start, steps):
     values = around(categories := [start + step for step in steps])
     assert_same(OneHotTable({"x": categories})({"x": values}), expected(values, categories))
-
-
-@needs_library
-@pytest.mark.parametrize("mode", ["eager", "graph"])
-def test_scattered_numbers_are_searched_by_our_kernel(mode):
-    table, values = OneHotTable({"x": NUMBERS["scattered"]}), around(NUMBERS["scattered"])
-    with counting() as ran:
-        result = run(mode, lambda x: table({"x": x}), values)
-    assert_same(result, expected(values, NUMBERS["scattered"]))
-    assert ran["LookUp"] == 1 and "GatherV2" not in executed_ops(lambda x: table({"x": x}), values)
 
 
 @every_runtime

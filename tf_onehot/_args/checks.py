@@ -27,7 +27,8 @@ Check = Callable[[tf.Tensor, Message, tf.Tensor], tf.Tensor]
 
 def _as_text(part: Any) -> str:
     value = part.numpy() if tf.is_tensor(part) else part
-    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+    text = value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+    return text.replace("\0", "\\x00")
 
 
 def require(ok: tf.Tensor, message: Message, value: tf.Tensor) -> tf.Tensor:

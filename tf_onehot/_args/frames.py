@@ -121,18 +121,19 @@ def spans_as_text(series: Series) -> Series:
     return _wrap(coded.rename_categories(str))
 
 
-def factorize(series: Series) -> tuple[Series, np.ndarray] | None:
+def factorize(series: Series) -> tuple[Series | np.ndarray, np.ndarray] | None:
     """A column's distinct values and each cell's place among them, if those are quick to find."""
     native = series.to_native()
     if is_pandas_categorical(series):
         codes, distinct = native.array.factorize(use_na_sentinel=False)
-        return _wrap(distinct), codes
+        return spans_as_text(_wrap(distinct)), codes
     is_objects = series.implementation.is_pandas() and native.dtype == object
-    if is_objects or series.dtype != nw.String or not get_pyarrow():
+    if is_objects or series.dtype != nw.String or not (pa := get_pyarrow()):
         return None
-    text = _wrap(series.to_arrow()).to_arrow()  # In one chunk.
-    coded = text.dictionary_encode(null_encoding="encode")
-    return _wrap(coded.dictionary), coded.indices.to_numpy()
+    text = series.to_arrow()
+    text = _plain_arrow(text if isinstance(text, pa.ChunkedArray) else pa.chunked_array([text]))
+    coded = text.dictionary_encode(null_encoding="encode").combine_chunks()
+    return coded.dictionary.to_numpy(zero_copy_only=False), coded.indices.to_numpy()
 
 
 def present_values(series: Series) -> tuple[np.ndarray, np.ndarray]:

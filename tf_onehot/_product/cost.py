@@ -34,10 +34,12 @@ class RowCost(NamedTuple):
     def gains(self, width: int, units: int | None) -> bool:
         return self.least_width(units) <= width < 2**31
 
-    def least_width_to_gather(self, units: int | None) -> int:
+    def least_width_to_gather(self, units: int | None, is_gradient: bool) -> int:
         """From this width on, stock ops gather rows faster than they multiply the encoding."""
         per_id = min(max(48, (units or _USUAL_UNITS) // 4), 128)
-        return per_id * (self.ids + self.counted) + max(per_id, 80) * self.marked + self.numeric
+        per_column = per_id if is_gradient or per_id > 48 else 32
+        in_bags = per_id * self.counted + max(per_id, 80) * self.marked
+        return per_column * self.ids + in_bags + self.numeric
 
 
 def total(costs: Sequence[RowCost]) -> RowCost:

@@ -11,8 +11,9 @@ from .cost import cost_of, total
 from .parts import Part, starts_of
 
 
-def is_narrow(parts: Sequence[Part], units: int | None) -> bool:
-    return 0 < starts_of(parts)[-1] < total(list(map(cost_of, parts))).least_width_to_gather(units)
+def is_narrow(parts: Sequence[Part], units: int | None, is_gradient: bool = False) -> bool:
+    cost = total(list(map(cost_of, parts)))
+    return 0 < starts_of(parts)[-1] < cost.least_width_to_gather(units, is_gradient)
 
 
 def _block(part: Part, dtype: tf.DType) -> tf.Tensor:

@@ -8,7 +8,7 @@ import tensorflow as tf
 from .._encode.columns import cells_of
 from .._runtime.constants import constant
 from .._stock.bags import ragged_rows
-from .._stock.classes import ascending, flatten, join, take, wide_classes
+from .._stock.classes import ascending, flatten, join, kept_or, take, wide_classes
 from .parts import Part
 
 # Under XLA, comparing all pairs of a bag is quicker than sorting it up to this size.
@@ -30,7 +30,7 @@ class Entries(NamedTuple):
 
 
 def valid_where(kept: tf.Tensor, cells: tf.Tensor) -> tf.Tensor:
-    return tf.where(kept, cells, constant(-1, tf.int64))
+    return kept_or(-1, kept, cells)
 
 
 def is_valid(cells: tf.Tensor) -> tf.Tensor:

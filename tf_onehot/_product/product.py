@@ -27,7 +27,7 @@ def _stock(
 def _stock_transposed(
     upstream: tf.Tensor, inputs: Sequence[tf.Tensor], steps: Sequence[str], shape: Any, **_: Any
 ) -> tf.Tensor:
-    if is_narrow(parts := from_steps(steps, inputs), upstream.shape[-1]):
+    if is_narrow(parts := from_steps(steps, inputs), upstream.shape[-1], is_gradient=True):
         wide = tf.cast(upstream, sum_type(upstream.dtype))
         encoding = dense_encoding(parts, wide.dtype)
         result = tf.matmul(as_matrix(encoding), as_matrix(wide), transpose_a=True)

@@ -3,21 +3,28 @@
 from collections.abc import Sequence
 from functools import partial
 
+import numpy as np
 import tensorflow as tf
 
 from .._args.inputs import sum_type
 from .._runtime.constants import constant
+from .._runtime.tf_private import is_compiling
 from .._stock.classes import flatten, join, take
 from .entries import Entries, entries_of, is_valid, last_axis
 from .parts import Part, starts_of
 from .pieces import in_pieces, is_short
+
+# A copy of so many cells takes a tenth of the time that it takes to call a function.
+_CHEAP_CELLS = 2**18
+# A larger matrix is copied if a batch of this size would read as many rows.
+_SMALL_BATCH = 256
 
 
 def read_rows(matrix: tf.Tensor, cells: tf.Tensor) -> tf.Tensor:
     """Each cell's row, as the type of sums. Where there is none, it is the first."""
     if matrix.dtype == tf.float16:  # TFLite cannot gather that.
         matrix = tf.cast(matrix, tf.float32)
-    rows = take(matrix, tf.where(is_valid(cells), cells, constant(0, tf.int64)))
+    rows = take(matrix, tf.maximum(cells, constant(0, tf.int64)))
     return tf.cast(rows, sum_type(matrix.dtype))
 
 
@@ -66,9 +73,28 @@ def times(x: tf.Tensor, matrix: tf.Tensor, transposed: bool = False) -> tf.Tenso
     return tf.reshape(result, join(tf.shape(x)[:-1], tf.shape(result)[1:]))
 
 
+def _is_worth_padding(matrix: tf.Tensor, entries: Entries) -> bool:
+    """Whether a copy of the matrix costs less than blanking the rows of invalid entries.
+
+    That takes longer than gathering and summing them, except under XLA, which fuses all three.
+    """
+    if entries.weights is not None or is_compiling() or not matrix.shape.is_fully_defined():
+        return False
+    per_row = entries.cells.shape[-1] if entries.rows is None and entries.cells.shape.rank else 0
+    is_small = matrix.shape.num_elements() <= _CHEAP_CELLS
+    return is_small or matrix.shape[0] <= _SMALL_BATCH * (per_row or 0)
+
+
 def sum_of_rows(matrix: tf.Tensor, entries: Entries, lead: tf.Tensor) -> tf.Tensor:
+    if is_padded := _is_worth_padding(matrix, entries):
+        zeros = constant(np.zeros([1, matrix.shape[1]]), sum_type(matrix.dtype))
+        matrix = join(zeros, tf.cast(matrix, zeros.dtype))
+
     def of(piece: Entries) -> tf.Tensor:
-        terms = entry_terms(read_rows(matrix, piece.cells), piece)
+        if is_padded:
+            terms = take(matrix, piece.cells + constant(1, tf.int64))
+        else:
+            terms = entry_terms(read_rows(matrix, piece.cells), piece)
         if piece.rows is None:
             return tf.reduce_sum(terms, last_axis(terms) - 1)
         return tf.math.unsorted_segment_sum(terms, piece.rows, lead[0])
@@ -116,7 +142,7 @@ def entry_gradients(upstream: tf.Tensor, entries: Entries) -> tuple[tf.Tensor, t
     rows = tf.expand_dims(upstream, -2) if rows is None else take(upstream, rows)
     terms = entry_terms(rows, entries)
     terms = tf.reshape(terms, join(tf.stack([tf.size(cells)]), tf.shape(upstream)[-1:]))
-    return flatten(tf.where(is_valid(cells), cells, constant(0, tf.int64))), terms
+    return flatten(tf.maximum(cells, constant(0, tf.int64))), terms
 
 
 def add_into_rows(

@@ -47,11 +47,12 @@ class Op:
     Call it with its inputs, in the order of its definition, and the attrs that they do not
     imply. It returns its output, or a sequence if it has several. While tracing, the stock
     form's first output is NaN wherever `faults()`: where our kernel runs, so do assertions. A call
-    may bring another `stock` form to be traced.
+    may bring another `stock` form.
 
     Args:
         signature: As the library registers it.
-        stock: Takes the inputs and attrs of a call, and gives the same result.
+        stock: Takes the inputs and attrs of a call, and gives the same result. None if
+            every call brings its own.
         differentiable: The names of the inputs that have a gradient.
         gradient: Takes the upstream gradient, the result, then the inputs and attrs. It gives
             a gradient for each of `differentiable`, by name, and may call any `Op` for that.
@@ -62,14 +63,15 @@ class Op:
     def __init__(
         self,
         signature: Signature,
-        stock: Callable[..., Any],
+        stock: Callable[..., Any] | None,
         *,
         differentiable: Sequence[str] = (),
         gradient: Callable[..., Mapping[str, Any]] | None = None,
         library: ModuleType | None = ops,
     ) -> None:
         self.name = name = signature.name
-        self._signature, self._stock, self._gradient = signature, stock, gradient
+        self._signature, self._gradient = signature, gradient
+        self._stock: Any = stock
         self._custom: Any = library and getattr(library, signature.wrapper_name)
         self._devices = kernel_devices(name) if library else set()
         self._inputs = [each.name for each in signature.inputs]
@@ -96,7 +98,7 @@ class Op:
             return self._custom(*inputs, **attrs)
         with without_op_callbacks():  # Stock forms compute with infinities and NaN.
             if device is not None:
-                return self._run_stock_eagerly(inputs, attrs)
+                return self._run_stock_eagerly(stock or self._stock, inputs, attrs)
             return self._trace(stock or self._stock, inputs, name, faults, attrs)
 
     def _trace(
@@ -125,12 +127,14 @@ class Op:
             marked = mark(results, call, tf.nest.flatten(inputs), name)
         return self._with_gradient(marked, inputs, attrs)
 
-    def _run_stock_eagerly(self, inputs: Sequence[Any], attrs: Mapping[str, Any]) -> Any:
+    def _run_stock_eagerly(
+        self, stock: Any, inputs: Sequence[Any], attrs: Mapping[str, Any]
+    ) -> Any:
         """With the op's gradient, since the stock form's own may be sparse."""
         if self._gradient is None or not self._sources(inputs):
-            return self._stock(*inputs, **attrs)
+            return stock(*inputs, **attrs)
         with stop_recording():
-            results = tf.nest.flatten(self._stock(*inputs, **attrs))
+            results = tf.nest.flatten(stock(*inputs, **attrs))
         return self._with_gradient(results, inputs, attrs)
 
     def _with_gradient(

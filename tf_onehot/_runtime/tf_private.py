@@ -17,6 +17,7 @@ from tensorflow.python.saved_model import save_context
 from tensorflow.python.util import _pywrap_util_port
 
 EagerTensor = ops.EagerTensor
+eager_shape = EagerTensor._shape_tuple
 attr_value = op_def_library.value_to_attr_value
 evaluate_constant = tensor_util.try_evaluate_constant
 is_op_determinism_enabled = config.is_op_determinism_enabled
@@ -287,6 +288,11 @@ def compile_arguments(model: Any) -> dict[str, Any]:
 
 def sublayers(layer: Any) -> list[Any]:
     return layer._flatten_layers(include_self=False)
+
+
+def take_any_argument(layer: Any) -> None:
+    """Has Keras hand a layer's `call` its arguments as they are, even if they are no tensors."""
+    layer._allow_non_tensor_positional_args, layer._convert_input_args = True, False
 
 
 def current_call(layer: Any) -> Any:

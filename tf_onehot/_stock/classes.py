@@ -50,6 +50,14 @@ def below(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
     return ~(a >= b)
 
 
+def kept_or(filler: int, kept: tf.Tensor, x: tf.Tensor) -> tf.Tensor:
+    """`tf.where(kept, x, filler)` for int64. On a CPU, that select takes over twice as long."""
+    if not filler:
+        return x * tf.cast(kept, tf.int64)
+    shift = constant(filler, tf.int64)
+    return (x - shift) * tf.cast(kept, tf.int64) + shift
+
+
 def count_to(limit: tf.Tensor) -> tf.Tensor:
     return tf.range(constant(0, tf.int32), limit, constant(1, tf.int32))
 

@@ -1,17 +1,20 @@
 """Cuts a table's keys into batches, at a cost for each that does not depend on the rows.
 
 A dataset's elements are copied as they pass, and strings one by one. So the whole columns are
-never elements: a function holds them, and gathers each batch's rows.
+never elements: a function holds them, and gathers each batch's rows. Text is held as codes, so a
+batch copies each of its strings once.
 """
 
 import collections
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from .._args.arguments import as_int, as_static_depth
 from .._runtime.tf_private import is_in_a_cluster, skip_autograph
+from .keys import CodedText, gather_text
 from .kinds.tags import padded
 
 
@@ -48,6 +51,16 @@ def _places(rows: int, size: int, shuffle: bool, seed: int | None) -> tf.data.Da
     return shuffled.apply(tf.data.experimental.assert_cardinality(len(starts)))
 
 
+def _stacked(columns: Sequence[Any]) -> tuple[tf.Tensor, tf.Tensor | None]:
+    """A matrix with these columns. For text it has codes, and the vector that they index."""
+    if not isinstance(columns[0], CodedText):
+        return tf.stack(columns, axis=1), None
+    starts = np.cumsum([0, *(len(each.distinct) for each in columns)])
+    dtype = np.int32 if starts[-1] < 2**31 else np.int64
+    codes = [np.add(x.codes, at, dtype=dtype) for x, at in zip(columns, starts, strict=False)]
+    return tf.transpose(np.stack(codes)), tf.concat([each.distinct for each in columns], 0)
+
+
 def batches(
     keys: Mapping[str, Any],
     others: Mapping[str, Any],
@@ -56,7 +69,7 @@ def batches(
     shuffle: Any,
     seed: Any,
 ) -> tf.data.Dataset:
-    """`keys` has a vector or ragged tags for each column. `others` has tensors of as many rows."""
+    """`keys` has numbers, `CodedText` or ragged tags for each column. `others` has any tensors."""
     size = as_static_depth(batch_size, "batch_size", lowest=1)
     seed = None if seed is None else as_int(seed, "seed")
     if targets and shuffle is None:
@@ -69,13 +82,15 @@ def batches(
     for name in keys:
         if name not in tags:
             groups[keys[name].dtype].append(name)
-    matrices = [(names, tf.stack([keys[x] for x in names], axis=1)) for names in groups.values()]
+    stored = [(names, *_stacked([keys[x] for x in names])) for names in groups.values()]
 
     @skip_autograph
     def take(places: tf.Tensor) -> Any:
         columns = {name: padded(tf.gather(x, places)) for name, x in tags.items()}
-        for names, matrix in matrices:
-            columns |= zip(names, tf.unstack(tf.gather(matrix, places), axis=1), strict=True)
+        for names, matrix, text in stored:
+            cells = tf.transpose(tf.gather(matrix, places))
+            cells = cells if text is None else gather_text(text, cells)
+            columns |= zip(names, tf.unstack(cells), strict=True)  # This copies nothing.
         features = {name: columns[name] for name in keys}
         features |= {name: tf.gather(x, places) for name, x in others.items()}
         rest = tf.nest.map_structure(lambda x: tf.gather(x, places), targets)

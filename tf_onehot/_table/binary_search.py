@@ -1,4 +1,4 @@
-"""Finds numbers among sorted ones. The stock form is a binary search, which converts."""
+"""Finds numbers among sorted ones by a binary search, in stock ops that convert."""
 
 import tensorflow as tf
 
@@ -10,7 +10,8 @@ from .._stock.classes import take
 UNSEEN = -1
 
 
-def _stock(keys: tf.Tensor, known: tf.Tensor, ids: tf.Tensor) -> tf.Tensor:
+def look_up(keys: tf.Tensor, known: tf.Tensor, ids: tf.Tensor) -> tf.Tensor:
+    """Each key's id, or `UNSEEN`. All are int64, and `known` has one or more, in rising order."""
     size, low = known.shape[0], constant(0, tf.int64)
     # The last one that is no larger than the key lies in [low, low + size), if there is one.
     while half := size // 2:
@@ -19,9 +20,5 @@ def _stock(keys: tf.Tensor, known: tf.Tensor, ids: tf.Tensor) -> tf.Tensor:
     return tf.where(tf.equal(take(known, low), keys), take(ids, low), constant(UNSEEN, tf.int64))
 
 
-_LOOK_UP = Op(Signature("TfOnehot>LookUp", "keys: int64, known: int64, ids: int64"), _stock)
-
-
-def look_up(keys: tf.Tensor, known: tf.Tensor, ids: tf.Tensor) -> tf.Tensor:
-    """Each key's id, or `UNSEEN`. All are int64, and `known` has one or more, in rising order."""
-    return _LOOK_UP((keys, known, ids))
+# Only graphs of format 3 mark this op.
+LOOK_UP = Op(Signature("TfOnehot>LookUp", "keys: int64, known: int64, ids: int64"), look_up)

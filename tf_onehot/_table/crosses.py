@@ -10,10 +10,10 @@ import numpy as np
 import tensorflow as tf
 
 from .._args.checks import refuse_onnx
-from .._runtime.constants import constant
-from .._stock.classes import take
+from .._runtime.constants import Constant, constant
+from .._stock.classes import kept_or, take
 from .kinds.base import Block
-from .lookups import BLANK, Constant
+from .lookups import BLANK
 
 # Up to this many combinations are hashed once, into a constant, since XLA and the converters
 # lack the hash.
@@ -66,6 +66,6 @@ class Cross(Block):
             for each, size in zip(ids[1:], self.sizes[1:], strict=True):
                 result = result * constant(size, tf.int64) + each
             if not self.is_exact:
-                places = tf.where(is_whole, result, zero)
+                places = kept_or(0, is_whole, result)
                 result = tf.cast(take(self._buckets(), places), tf.int64)
-        return tf.where(is_whole, result, constant(BLANK, tf.int64))
+        return kept_or(BLANK, is_whole, result)

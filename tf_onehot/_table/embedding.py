@@ -5,28 +5,26 @@ Every step is the fused product, so the lazy optimizers see which rows were read
 
 import collections
 import itertools
-from collections.abc import Sequence
 
 import numpy as np
 import tensorflow as tf
 
 from .._args.inputs import flat_values, sum_type
-from .._product.entries import entries_of, is_valid, last_axis
+from .._product.entries import entries_of, is_valid, last_axis, valid_where
 from .._product.parts import Part
 from .._product.product import product
 from .._runtime.constants import constant
 from .binary_search import UNSEEN
-from .kinds.base import Ids, Keys
+from .encode_table import TableIds
 from .layout import Layout
 from .lookups import side_by_side
-from .scaling import scaled_and_flags
 
 _Vectors = tuple[list[str], tf.Tensor]  # Some columns' names, and [rows, those columns, units].
 
 
 def _features(ids: tf.Tensor, starts: np.ndarray | int) -> tf.Tensor:
-    """Each id's feature, or -1. This is faster than a select."""
-    return (ids + constant(starts + 1, tf.int64)) * tf.cast(is_valid(ids), tf.int64) - 1
+    """Each id's feature, or -1."""
+    return valid_where(is_valid(ids), ids + constant(starts, tf.int64))
 
 
 def _product(
@@ -55,7 +53,7 @@ def _of_tags(
 
 
 def _of_single_values(
-    layout: Layout, found: Sequence[Ids], keys: Keys, matrix: tf.Tensor, strict: bool
+    layout: Layout, found: TableIds, matrix: tf.Tensor, strict: bool
 ) -> list[_Vectors]:
     """For all but tags. A row has one entry for each block, each scaled number and each flag."""
     placed = zip(layout.blocks, layout.block_columns, layout.starts, strict=False)
@@ -69,13 +67,12 @@ def _of_single_values(
 
     features, weights, faults, dtype = [], [], None, sum_type(matrix.dtype)
     if blocks:
-        named = [(list(map(id, x.blocks)), x.features) for x in found if not x.blocks[0].is_list]
-        ids = side_by_side(named, [id(block) for block, *_ in blocks])
+        ids = found.ids
         features.append(_features(ids, np.array([start for *_, start in blocks])))
         weights.append(tf.ones_like(ids, dtype))
         faults = tf.reduce_any(tf.equal(ids, UNSEEN), 1)[:, None, None] if strict else None
     if numbers:
-        weights.append(scaled_and_flags(layout.scaled, keys, dtype, sparse=False))
+        weights.append(tf.cast(found.numbers, dtype))
         own = constant(np.arange(layout.starts[-1], layout.width), tf.int64)
         features.append(tf.zeros_like(weights[-1], tf.int64) + own)
 
@@ -100,15 +97,13 @@ def _of_single_values(
 
 
 def embed(
-    layout: Layout, found: Sequence[Ids], keys: Keys, matrix: tf.Tensor, is_mean: bool, strict: bool
+    layout: Layout, found: TableIds, matrix: tf.Tensor, is_mean: bool, strict: bool
 ) -> tf.Tensor:
     """A vector for each of the layout's `feature_owners`, in each row."""
     strict = strict and not tf.executing_eagerly()  # For where assertions are dropped.
-    vectors = _of_single_values(layout, found, keys, matrix, strict)
-    starts = dict(zip(map(id, layout.blocks), layout.starts, strict=False))
-    for (block, *_), _, ids in found:
+    vectors = _of_single_values(layout, found, matrix, strict)
+    for block, start in zip(layout.blocks, layout.starts, strict=False):
         if block.is_list and block.depth:
-            vectors.append(
-                ([block.name], _of_tags(ids, starts[id(block)], matrix, is_mean, strict))
-            )
+            tags = _of_tags(found.tags[block.name], start, matrix, is_mean, strict)
+            vectors.append(([block.name], tags))
     return side_by_side(vectors, layout.feature_owners)

@@ -15,7 +15,7 @@ import tensorflow as tf
 from .._args.casts import MISSING, Casts
 from .._args.cells import read_cells
 from .._args.checks import require_or_fail
-from .._args.frames import Series, factorize, spans_as_text
+from .._args.frames import Series, factorize
 from .._args.inputs import EXACT_BELOW, REALS, is_symbolic
 from .select import FOR_LISTS
 
@@ -64,16 +64,35 @@ class RawKeys(NamedTuple):
     def as_tensors(self) -> "RawKeys":
         if not isinstance(self.keys, np.ndarray):
             return self
-        codes = None if self.codes is None else tf.constant(self.codes)
 
         def whole(x: np.ndarray) -> tf.Tensor:
-            tensor = tf.constant(x, tf.string if x.dtype == object else None)
-            return tensor if codes is None else tf.gather(tensor, codes)
+            dtype = tf.string if x.dtype == object else None
+            if self.codes is None or len(self.codes) <= len(x):
+                return tf.constant(x if self.codes is None else x[self.codes], dtype)
+            return gather_text(tf.constant(x, dtype), self.codes)
 
         if self.keyless is None:
             return RawKeys(keys := whole(self.keys), self.dtype, keys, None, self.narrowest)
         keys, values, keyless = map(whole, (self.keys, self.values, self.keyless))
         return RawKeys(keys, self.dtype, values, keyless, self.narrowest)
+
+
+def gather_text(values: tf.Tensor, places: Any) -> tf.Tensor:
+    """`tf.gather` from a vector. On text, this op takes a third of that one's time."""
+    return tf.raw_ops.GatherNd(params=values, indices=places[..., None])
+
+
+class CodedText(NamedTuple):
+    """The keys of a column of text, at 4 bytes for each row."""
+
+    distinct: tf.Tensor
+    codes: np.ndarray  # Each row's place in `distinct`.
+
+    dtype = property(lambda self: tf.string)
+    shape = property(lambda self: self.codes.shape)
+
+    def rows(self, step: int = 1) -> tf.Tensor:
+        return gather_text(self.distinct, self.codes[::step])
 
 
 def is_array_or_series(column: Any) -> bool:
@@ -166,7 +185,7 @@ def _from_array(array: Any, name: str) -> RawKeys:
 def read_column(column: Any, name: str) -> RawKeys:
     """The keys of a column as `columns_of` gives it."""
     if isinstance(column, Series) and (coded := factorize(column)):
-        return _from_array(spans_as_text(coded[0]), name)._replace(codes=coded[1])
+        return _from_array(coded[0], name)._replace(codes=coded[1])
     if is_array_or_series(column):
         return _from_array(column, name)
     return _from_tensor(as_vector(column, name), name)

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from .._args.frames import as_series, refuse_reordered
 from .._args.inputs import as_reals
+from .keys import CodedText
 from .select import columns_of, indexed_parts, names_of
 
 # A column may determine the labels of a few rows by chance. This share of tables with random
@@ -35,11 +36,13 @@ def _log_chance_of_order(keys: tf.Tensor, labels: np.ndarray, counts: np.ndarray
     return np.log(2) + sum(map(math.lgamma, counts + 1)) - math.lgamma(len(labels) + 1)
 
 
-def _gives_away(keys: tf.Tensor, labels: np.ndarray, chance: float) -> bool:
+def _gives_away(keys: tf.Tensor | CodedText, labels: np.ndarray, chance: float) -> bool:
     """Whether the keys determine a column of `labels`, as random ones would by that `chance`."""
     step = max(len(labels) // _SAMPLE, 1)
-    if not _determined(keys[::step], labels[::step])[0].size:
+    sample = keys.rows(step) if isinstance(keys, CodedText) else keys[::step]
+    if not _determined(sample, labels[::step])[0].size:
         return False
+    keys = keys.rows() if isinstance(keys, CodedText) else keys
     determined, firsts = _determined(keys, labels)
     for column in determined.T:
         _, classes, counts = np.unique(column, return_inverse=True, return_counts=True)
@@ -72,7 +75,7 @@ class Targets:
 
     def __init__(self, data: Any, keys: Mapping[str, Any], unnamed: Collection[str]) -> None:
         self._data, self._keys = data, keys
-        self._unnamed = [name for name in unnamed if isinstance(keys[name], tf.Tensor)]
+        self._unnamed = [name for name in unnamed if not isinstance(keys[name], tf.RaggedTensor)]
         self._rows = next(iter(keys.values())).shape[0]
 
     def read(self, values: Any, argument: str) -> Any:

@@ -4,7 +4,6 @@ They have a hash table for text only. So text is numbered, and numbers are found
 by a binary search.
 """
 
-import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,8 +12,8 @@ import tensorflow as tf
 
 from .._args.casts import MISSING
 from .._runtime.callers import is_for_onnx
-from .._runtime.constants import constant
-from .._stock.classes import join, take
+from .._runtime.constants import Constant, constant
+from .._stock.classes import join, kept_or, take
 from .binary_search import UNSEEN, look_up
 
 BLANK = -2  # The id of a missing value. Like `UNSEEN` it gives zeros, but `strict` allows it.
@@ -22,20 +21,6 @@ BLANK = -2  # The id of a missing value. Like `UNSEEN` it gives zeros, but `stri
 # Numbers get an id for every value in their span if that is at most their share of this, and so
 # many more for each category. That takes 7 stock ops, and a search 4 for each doubling.
 _FREE_SPAN, _SPAN_PER_CATEGORY = 2**14, 16
-
-
-class Constant:
-    """An array that is copied only once for eager calls, and that a graph holds itself."""
-
-    def __init__(self, array: np.ndarray) -> None:
-        self._array = array
-
-    @functools.cached_property
-    def _eager(self) -> tf.Tensor:
-        return tf.constant(self._array)
-
-    def __call__(self) -> tf.Tensor:
-        return self._eager if tf.executing_eagerly() else tf.constant(self._array)
 
 
 def side_by_side(blocks: Sequence[tuple[Sequence[Any], tf.Tensor]], order: Sequence[Any]) -> Any:
@@ -62,8 +47,7 @@ class _Spans:
 
     def __call__(self, keys: tf.Tensor) -> tf.Tensor:
         table, below, last, starts = (each() for each in self._arrays)
-        inside = tf.where((keys >= below) & (keys <= last), keys, below)
-        return take(table, inside - below + starts)
+        return take(table, kept_or(0, (keys >= below) & (keys <= last), keys - below) + starts)
 
 
 class _Search:
@@ -145,4 +129,4 @@ class Lookup:
         every = range(len(columns))
         found = [(own, find(side_by_side([(every, keys)], own))) for own, find in self._groups]
         is_missing = tf.equal(keys, constant(MISSING, tf.int64))
-        return tf.where(is_missing, constant(BLANK, tf.int64), side_by_side(found, every))
+        return side_by_side(found, every) - tf.cast(is_missing, tf.int64)  # `BLANK` is one less.

@@ -6,16 +6,20 @@ import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
-from .._runtime.tf_private import EagerTensor, without_op_callbacks
+from .._args.frames import Series, factorize
+from .._runtime.tf_private import EagerTensor, eager_shape, without_op_callbacks
 from .adapt import learn
 from .batches import batches
 from .digests import NO_DIGESTS, Digests, digests_of, with_digests
 from .embedding import embed
-from .encoder import Encoder
+from .encode_table import EncodeTable
+from .encoder import encode, in_rows
 from .growth import grown_layout
-from .kinds.base import Keys
+from .keys import CodedText
+from .kinds.base import Column, Keys
 from .kinds.category import Vocabulary
 from .kinds.tags import as_ragged, padded
 from .labels import Targets
@@ -23,10 +27,6 @@ from .layout import Layout
 from .options import Options
 from .passthrough import read_passthrough
 from .select import columns_of, from_records, rows_of, shapes_of
-
-
-def _is_text_tensor(column: Any) -> bool:
-    return isinstance(column, EagerTensor) and column.dtype == tf.string
 
 
 class Table:
@@ -46,7 +46,7 @@ class Table:
         if options.numeric and not dtype.is_floating:
             raise ValueError(f"`dtype` must be a float type for `numeric`, got {dtype.name}")
         self.digests, self.is_in_use = Digests(self._get_digests, self._put_digests), False
-        self._encoder = Encoder(Layout())
+        self._use(Layout())
         self._loaded = NO_DIGESTS  # Weights may be loaded before `adapt`, or after it.
         # What was learned cannot be replaced while a graph that holds it lasts.
         self._graphs: weakref.WeakSet[tf.Graph] = weakref.WeakSet()
@@ -65,8 +65,9 @@ class Table:
         self._use(with_digests(layout, self._loaded, may_change=True))
 
     def _use(self, layout: Layout) -> None:
-        self._encoder = Encoder(layout)
+        self._encoder = EncodeTable(layout)
         self.digests.lookups = self._encoder.words
+        self._checks_keys = any(each.checks_keys(self._dtype) for each in layout.columns)
 
     def _get_digests(self) -> str:
         return digests_of(self.layout) if self.is_ready else self._loaded
@@ -116,14 +117,27 @@ class Table:
 
     def _once(self, scope: Any, tensors: Iterable[Any], key: Any, make: Callable[[], Any]) -> Any:
         """`make()`, or what it gave for the same `tensors` and `key` while `scope` lasts."""
+        if scope is None:
+            return make()
         tensors = tf.nest.flatten(list(tensors), expand_composites=True)
-        if scope is None or not all(isinstance(x, tf.Tensor) for x in tensors):
+        if not all(isinstance(x, tf.Tensor) for x in tensors):
             return make()
         graph = None if tf.executing_eagerly() else tf.compat.v1.get_default_graph()
         scope.tf_onehot_tables = notes = getattr(scope, "tf_onehot_tables", {})
         if (key := (key, self._encoder, graph, *(x.ref() for x in tensors))) not in notes:
             notes[key] = make()
         return notes[key]
+
+    def ready_keys(self, data: Any) -> dict[str, tf.Tensor] | None:
+        """The columns of `data` if they are keys already, as from `as_tensors`. This is quick."""
+        if type(data) is not dict or self._checks_keys:
+            return None
+        keys = {name: data.get(name) for name in self.layout.names}
+        pairs = zip(keys.values(), self.layout.columns, strict=True)
+        if not all(type(x) is EagerTensor and x.dtype is each.dtype for x, each in pairs):
+            return None
+        shapes = set(map(eager_shape, keys.values()))
+        return keys if len(shapes) == 1 and len(shapes.pop()) == 1 else None
 
     def keys(self, selected: Mapping[str, Any], strict: bool, call: Any = None) -> dict[str, Any]:
         """A tensor for each column. Tags are ragged, unless they were given padded.
@@ -145,32 +159,45 @@ class Table:
             return {name: padded(x) for name, x in keys.items()}
 
     def _from_ids(
-        self, keys: Keys, strict: bool, call: Any, finish: Callable[..., Any], *row_shape: int
+        self, keys: Keys, dtype: tf.DType, strict: bool, call: Any, finish: Any, *row_shape: int
     ) -> Any:
-        """`finish(ids, keys)` for a batch. A call or a graph looks the same keys up once."""
+        """`finish(ids)` for a batch. A call or a graph looks the same keys up once."""
         if not tf.executing_eagerly():
             self._graphs.add(graph := tf.compat.v1.get_default_graph())
             call = graph if graph.building_function else call
 
         def of_rows(rows: Keys) -> Any:
+            find = functools.partial(self._encoder, rows, dtype, strict)
             with tf.device("CPU"):
-                find = functools.partial(self._encoder.ids, rows, strict)
-                ids = self._once(call, (rows[x] for x in self.layout.names), ("ids", strict), find)
-            return finish(ids, rows)
+                ids = self._once(call, (rows[x] for x in self.layout.names), (dtype, strict), find)
+            return finish(ids)
 
         with without_op_callbacks():
-            return self._encoder.in_rows(keys, of_rows, row_shape)
+            return in_rows(self.layout, keys, of_rows, row_shape)
 
     def encode(self, keys: Keys, dtype: tf.DType, strict: bool, sparse: bool, call: Any) -> Any:
-        finish = functools.partial(self._encoder.encode, dtype=dtype, strict=strict, sparse=sparse)
-        return self._from_ids(keys, strict, call, finish, self.layout.width)
+        finish = functools.partial(encode, self.layout, dtype=dtype, strict=strict, sparse=sparse)
+        return self._from_ids(keys, dtype, strict, call, finish, self.layout.width)
 
     def embed(self, keys: Keys, matrix: tf.Tensor, is_mean: bool, strict: bool, call: Any) -> Any:
         finish = functools.partial(
             embed, self.layout, matrix=matrix, is_mean=is_mean, strict=strict
         )
         shape = len(self.layout.feature_owners), matrix.shape[1]
-        return self._from_ids(keys, strict, call, finish, *shape)
+        return self._from_ids(keys, self._dtype, strict, call, finish, *shape)
+
+    def _stored(self, column: Column, cells: Any, strict: bool) -> Any:
+        """A whole column's keys, as `batches` takes them."""
+        if isinstance(cells, EagerTensor) and cells.dtype == tf.string:
+            cells = cells.numpy()  # Text is checked for its spelling only where it is no tensor.
+        if column.is_list or column.dtype != tf.string:
+            keys = column.keys_of(cells, strict, self._dtype)
+            return as_ragged(keys) if column.is_list else keys
+        # Under `strict`, a column that has no categories reports the row of any number.
+        if column.size and isinstance(cells, Series) and (coded := factorize(cells)):
+            return CodedText(column.keys_of(coded[0], strict, self._dtype), coded[1])
+        keys = column.keys_of(cells, strict, self._dtype)
+        return CodedText(keys, np.arange(len(keys)))
 
     def as_dataset(
         self,
@@ -187,11 +214,8 @@ class Table:
             raise ValueError(f"`data` must have columns of known length, got shape {shape}")
         if labels is None and sample_weight is not None:
             raise ValueError("`sample_weight` needs `labels`, got none")
-        # Text is checked for its spelling only where it is not a tensor.
-        arrays = {name: x.numpy() for name, x in selected.items() if _is_text_tensor(x)}
-        keys = self.keys(selected | arrays, strict)
-        with tf.device("CPU"):
-            keys |= {name: as_ragged(keys[name]) for name in lists}
+        with tf.device("CPU"), without_op_callbacks():
+            keys = {x.name: self._stored(x, selected[x.name], strict) for x in self.layout.columns}
             others = read_passthrough(data, passthrough, keys, shape[0])
             reader = Targets(data, keys | others, self._unnamed)
             given = {"labels": labels, "sample_weight": sample_weight}

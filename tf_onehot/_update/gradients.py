@@ -21,6 +21,7 @@ from .._stock.classes import flatten, join
 # A smaller matrix is scanned. For 16,384 ids, scanning and listing drew level at 2¹⁸ to 2²⁰ cells
 # on our kernels, and at 2²² under XLA.
 FEWEST_CELLS = 2**20
+_LEAST_ROW = 4  # A shorter row takes as long to scan as one of so many cells.
 _MOST_NESTING = 32
 
 _Term = Callable[[], tuple[tf.Tensor, tf.Tensor]]
@@ -60,7 +61,11 @@ def in_order(gradient: Any, variable: Any) -> Any:
 
 def _is_large(variable: Any) -> bool:
     shape = variable.shape
-    return len(shape) == 2 and shape[0] * shape[1] >= FEWEST_CELLS and shape[0] < 2**31
+    return (
+        len(shape) == 2
+        and shape[0] * max(shape[1], _LEAST_ROW) >= FEWEST_CELLS
+        and shape[0] < 2**31
+    )
 
 
 def _requested(gradient: tf.Tensor, shape: tuple[int, ...]) -> tuple[tf.Tensor, tf.Tensor]:

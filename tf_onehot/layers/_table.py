@@ -7,7 +7,7 @@ import keras
 import tensorflow as tf
 
 from .._args.arguments import as_dtype
-from .._runtime.tf_private import current_call, skip_autograph
+from .._runtime.tf_private import skip_autograph
 from .._table.decode import decode
 from .._table.keys import Category
 from .._table.kinds.category import as_vocabularies
@@ -198,7 +198,7 @@ class OneHotTable(TableInputLayer):
 
     @skip_autograph
     def call(self, inputs: Mapping[str, tf.Tensor]) -> tf.Tensor | tf.SparseTensor:
-        self._table.is_in_use |= (call := current_call(self)).entry_layer is not self
+        self._table.is_in_use |= (call := self._outer_call()) is not None
         dtype = as_dtype(self.compute_dtype)
         return self._table.encode(inputs, dtype, self.strict, self.sparse, call)
 

@@ -7,7 +7,7 @@ import keras
 import tensorflow as tf
 
 from .._args.arguments import as_static_depth
-from .._runtime.tf_private import current_call, skip_autograph
+from .._runtime.tf_private import skip_autograph
 from ._base import public
 from ._table import OneHotTable
 from ._table_input import TableInputLayer
@@ -88,7 +88,7 @@ class TableEmbedding(TableInputLayer):
     @skip_autograph
     def call(self, inputs: Mapping[str, tf.Tensor]) -> tf.Tensor:
         matrix, is_mean = tf.convert_to_tensor(self.embeddings), self.combiner == "mean"
-        vectors = self._table.embed(inputs, matrix, is_mean, self.strict, current_call(self))
+        vectors = self._table.embed(inputs, matrix, is_mean, self.strict, self._outer_call())
         return tf.cast(vectors, self.compute_dtype)
 
     def _row_shape(self) -> tuple[int, ...]:

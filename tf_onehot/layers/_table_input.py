@@ -4,13 +4,14 @@ import keyword
 import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any
 
 import keras
 import tensorflow as tf
 
 from .._args.inputs import is_symbolic, is_tensor
-from .._runtime.tf_private import current_call, end_call, skip_autograph
+from .._runtime.tf_private import current_call, end_call, skip_autograph, take_any_argument
 from .._table.select import rows_of
 from .._table.table import Table
 from ._base import Layer, Shape
@@ -44,6 +45,11 @@ class TableInputLayer(Layer):
     def __init__(self, strict: bool, **kwargs: Any) -> None:
         super().__init__(strict, **kwargs)
         self.supports_jit, self._is_in_a_node = False, False
+        take_any_argument(self)
+
+    def _outer_call(self) -> Any:
+        """The call of the model that this layer is being called in, or None."""
+        return None if (call := current_call(self)).entry_layer is self else call
 
     def _row_shape(self) -> tuple[int, ...]:
         """The shape of the result for one row."""
@@ -57,6 +63,25 @@ class TableInputLayer(Layer):
 
     @skip_autograph
     def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+        try:
+            # In a model, Keras may have cast the columns, which then must be looked into.
+            keys = None if self._outer_call() else self._table.ready_keys(inputs)
+            given = self._read(inputs) if keys is None else keys
+            is_model = isinstance(given, list)
+            if not self.built:
+                self.build(None)  # Keras would ask for the shapes, which may be unknown.
+            # Keras would pass over a dict's tensors several times.
+            result = super().__call__(
+                given if is_model else MappingProxyType(given), *args, **kwargs
+            )
+        finally:
+            end_call(self)
+        self._is_in_a_node |= is_model
+        self._table.is_in_use |= is_model or not tf.executing_eagerly()
+        return result
+
+    def _read(self, inputs: Any) -> dict[str, Any] | list[Any]:
+        """The keys or, for symbolic inputs, a list of those."""
         if (
             isinstance(inputs, list)
             and inputs
@@ -64,21 +89,11 @@ class TableInputLayer(Layer):
         ):
             inputs = self._by_name(inputs)
         columns = self._table.select(inputs, "inputs")
-        is_model = any(map(is_symbolic, columns.values()))
-        if is_model:
-            _silence_renamed_inputs(self._table.layout.names)
-        if not self.built:
-            self.build(None)  # Keras would ask for the shapes, which may be unknown.
+        if not any(map(is_symbolic, columns.values())):
+            return self._table.keys(columns, self.strict, self._outer_call())
+        _silence_renamed_inputs(self._table.layout.names)
         # A model saves its symbolic arguments, and would read some keys of a dict as its own.
-        # Of real ones, Keras would take a list for many inputs, and narrow a NumPy array.
-        try:
-            keys = None if is_model else self._table.keys(columns, self.strict, current_call(self))
-            result = super().__call__(keys or list(columns.values()), *args, **kwargs)
-        finally:
-            end_call(self)
-        self._is_in_a_node |= is_model
-        self._table.is_in_use |= is_model or not tf.executing_eagerly()
-        return result
+        return list(columns.values())
 
     def compute_output_shape(self, input_shape: Mapping[str, Shape] | Sequence[Shape]) -> Shape:
         shapes, layout = self._by_name(input_shape), self._table.layout

@@ -12,6 +12,7 @@ import tensorflow as tf
 from ..keys import check_kind
 from ..lookups import Words
 from ..options import Options
+from ..steps import Step
 
 Keys = Mapping[str, Any]  # A tensor for each column. That of a column of lists may be ragged.
 
@@ -45,9 +46,10 @@ class Ids(NamedTuple):
 
 
 class Finder:
-    """Finds the ids of all a table's columns of one kind, which then share their ops."""
+    """The stock form for all a table's columns of one kind, which then share their ops."""
 
     words: Sequence[Words] = ()  # The hash tables, which an export must find.
+    groups: Sequence[Sequence[Block]] = ()  # The blocks that `strict` checks together, in order.
 
     def __init__(self, columns: Sequence[Any]) -> None:
         self.columns = columns
@@ -106,8 +108,16 @@ class Column(Block):
         """The keys for cells from `columns_of`. `result` is the type of the table's result."""
         raise NotImplementedError
 
+    def checks_keys(self, result: tf.DType) -> bool:
+        """Whether `keys_of` may refuse or change a vector that has the keys' own type."""
+        return self.is_list
+
     def blocks(self) -> Sequence[Block]:
         return [self]
+
+    def steps(self) -> Sequence[Step]:
+        """For each block, how the kernel finds the same ids as the `FINDER`."""
+        raise NotImplementedError
 
     def check_type(self, dtype: tf.DType) -> None:
         """Refuses an `Input` of that type if it cannot hold the keys."""

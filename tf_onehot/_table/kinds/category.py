@@ -21,6 +21,7 @@ from ..keys import (
     Category,
     as_category,
     as_key,
+    as_vector,
     check_kind,
     counted_keys,
     keys_as,
@@ -31,6 +32,7 @@ from ..keys import (
 from ..lookups import BLANK, Lookup
 from ..options import Options
 from ..select import columns_of, folded
+from ..steps import Step, StepKind, with_hash_table
 from .base import Column, Finder, Ids, Keys, Learner, Request
 
 # A column that no one named is refused if it has this many values, and this share of them differ.
@@ -39,7 +41,7 @@ _ENOUGH_TO_TELL, _NEARLY_ALL = 100, 0.9
 
 def lookup_for(group: Sequence["Vocabulary"]) -> Lookup:
     """For vocabularies whose keys have one type."""
-    keys = [list(map(as_key, each.categories)) for each in group]
+    keys = [each.keys() for each in group]
     return Lookup(keys, [each.ids for each in group], group[0].dtype == tf.string)
 
 
@@ -60,6 +62,7 @@ class CategoryFinder(Finder):
         groups = ([x for x in columns if x.dtype == dtype] for dtype in (tf.string, tf.int64))
         self._groups = [(group, lookup_for(group)) for group in groups if group]
         self.words = [lookup.words for _, lookup in self._groups if lookup.words]
+        self.groups = [group for group, _ in self._groups]
 
     def __call__(self, keys: Keys, strict: bool) -> list[Ids]:
         results = []
@@ -67,7 +70,7 @@ class CategoryFinder(Finder):
             names = [each.name for each in group]
             ids = _as_features(found := lookup(columns := [keys[x] for x in names]), group)
             if strict:
-                ids = refuse(tf.equal(ids, UNSEEN), columns, names, KNOWN, ids)
+                ids = refuse(tf.equal(ids, UNSEEN), tf.stack(columns, axis=1), names, KNOWN, ids)
             results.append(Ids(group, found, ids))
         return results
 
@@ -206,6 +209,16 @@ class Vocabulary(Column):
     def unseen_id(self) -> int | None:
         return self.infrequent_id if self.takes_unseen else None
 
+    def keys(self) -> list[Any]:
+        return list(map(as_key, self.categories))
+
+    def steps(self) -> list[Step]:
+        unseen = UNSEEN if self.unseen_id is None else self.unseen_id
+        step = Step(
+            StepKind.CATEGORY, size=self.size, unseen=unseen, dropped=self.dropped, name=self.name
+        )
+        return [with_hash_table(step, self.keys(), self.ids)]
+
     def values(self) -> list[Category | None]:
         """The category that each id stands for, or None for the infrequent."""
         rare = set(self.infrequent)
@@ -251,7 +264,7 @@ class Vocabulary(Column):
 
     @functools.cached_property
     def _known_text(self) -> frozenset[Any]:
-        return frozenset([*self.categories, *map(as_key, self.categories)])
+        return frozenset([*self.categories, *self.keys()])
 
     @functools.cached_property
     def _by_folded(self) -> dict[str, Category]:
@@ -271,6 +284,8 @@ class Vocabulary(Column):
                 )
 
     def keys_of(self, given: Any, strict: bool, result: Any, place: str = "in row") -> tf.Tensor:
+        if isinstance(given, tf.Tensor) and given.dtype == self.dtype == tf.string:
+            return as_vector(given, self.name)
         column = read_column(given, self.name)
         if isinstance(column.keys, np.ndarray) and column.dtype == self.dtype == tf.string:
             self._refuse_respelled(column.keys.ravel())
@@ -284,7 +299,7 @@ class Vocabulary(Column):
         if unseen is not None and self.unseen_id is not None:
             return tf.where(unseen, tf.constant(self._stranger, tf.int64), keys)
         if unseen is not None and strict:
-            values = [column.values]  # Numbers, which may have been written out.
+            values = column.values  # Numbers, which may have been written out.
             return refuse(unseen, values, [self.name], KNOWN, keys, require_of_floats, place, False)
         return keys
 

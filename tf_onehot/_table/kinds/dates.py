@@ -16,6 +16,7 @@ from ..calendar import EARLIEST, LATEST, PARTS, date_parts, parse_iso
 from ..faults import refuse
 from ..keys import is_array_or_series, keys_as, read_column
 from ..options import Options
+from ..steps import Step
 from .base import Block, Column, Finder, Ids, Keys, Learner, Request
 from .category import CategoryFinder, CategoryGrower, CategoryLearner, Vocabulary
 
@@ -54,7 +55,7 @@ def read_seconds(given: Any, name: str) -> tf.Tensor:
         faults = faults if column.keyless is None else faults | column.keyless
         rule, remedy = "dates, or whole seconds since 1970 within the years 1 to 9999", _SECONDS
     if not tf.executing_eagerly():
-        return refuse(faults, [column.values], [name], rule, seconds)
+        return refuse(faults, column.values, [name], rule, seconds)
     if len(wrong := np.ravel(column.values)[np.ravel(faults)].tolist()):
         shown = wrong[0].decode(errors="replace") if isinstance(wrong[0], bytes) else wrong[0]
         raise ValueError(f"column {name!r} must hold {rule}, got {shown!r}. {remedy}")
@@ -69,6 +70,7 @@ class _Finder(Finder):
     def __init__(self, columns: Sequence["Dates"]) -> None:
         self.columns = [each for each in columns if each.parts]
         self._categories = CategoryFinder([part for each in columns for part in each.parts])
+        self.groups = self._categories.groups
 
     def __call__(self, keys: Keys, strict: bool) -> list[Ids]:
         if not self.columns:
@@ -179,6 +181,12 @@ class Dates(Column):
 
     def blocks(self) -> Sequence[Block]:
         return self.parts
+
+    def steps(self) -> list[Step]:
+        return [x.steps()[0]._replace(part=PARTS.index(_part_of(x)) + 1) for x in self.parts]
+
+    def checks_keys(self, result: tf.DType) -> bool:
+        return True
 
     def keys_of(self, given: Any, strict: bool, result: tf.DType) -> tf.Tensor:
         return read_seconds(given, self.name)

@@ -13,6 +13,7 @@ from ..faults import refuse
 from ..keys import is_present, keys_as, read_column, require_of_floats
 from ..lookups import BLANK
 from ..options import Options
+from ..steps import Step, StepKind
 from .base import Column, Finder, Ids, Keys, Learner, Request
 
 
@@ -73,10 +74,12 @@ class Hashed(Column):
         if self.dtype != tf.int64 or column.keyless is None:
             return keys
         rule = "whole numbers within int64, or else be adapted as text"
-        values = [column.values]
         return refuse(
-            column.keyless, values, [self.name], rule, keys, require_of_floats, quotes=False
+            column.keyless, column.values, [self.name], rule, keys, require_of_floats, quotes=False
         )
+
+    def steps(self) -> list[Step]:
+        return [Step(StepKind.HASHED, size=self.size, flag=self.holds == "bool", name=self.name)]
 
     def ids_of(self, keys: tf.Tensor) -> tf.Tensor:
         refuse_onnx(f"The hash of column {self.name!r}", "make it a plain category")

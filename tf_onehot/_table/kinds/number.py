@@ -19,6 +19,7 @@ from ..lookups import BLANK
 from ..options import Options, as_clip
 from ..quantiles import Quantiles
 from ..statistics import Moments, Scale, holds_edges, narrow_floats_of, read_numbers
+from ..steps import Step, StepKind
 from .base import Block, Column, Finder, Ids, Keys, Learner, Request, weights_mismatch
 
 # A value may have been rounded by this share of a deviation. The result of a half type is rounded
@@ -188,6 +189,9 @@ class Number(Column):
                 limits.append(limit / 2)
         return min(limits, default=None)
 
+    def checks_keys(self, result: tf.DType) -> bool:
+        return self.dtype != tf.float64 and self._too_large_for(self.precision, result) is not None
+
     def _checked(self, values: tf.Tensor, floats: str | None, result: tf.DType) -> tf.Tensor:
         if floats is None or EXACT_BELOW[floats] >= EXACT_BELOW[self.adapted_from or "float64"]:
             return values
@@ -257,6 +261,10 @@ class Number(Column):
     @functools.cached_property
     def _bounds(self) -> list[float]:
         return np.array(self.edges, self.precision).tolist()
+
+    def steps(self) -> list[Step]:
+        edges = np.array(self._bounds, "<f8").tobytes()
+        return [Step(StepKind.BINS, size=self.size, list=edges, name=self.name)]
 
     def bins_of(self, keys: tf.Tensor) -> tf.Tensor:
         """Each value's bin, as int32. The bin of a NaN is unspecified."""

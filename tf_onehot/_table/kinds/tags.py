@@ -15,6 +15,7 @@ from ..counts import Counts
 from ..faults import KNOWN, refuse
 from ..keys import is_array_or_series, missing_key
 from ..options import Options
+from ..steps import Step, StepKind
 from .base import Column, Finder, Ids, Keys, Learner, Request
 from .category import CategoryGrower, Vocabulary, lookup_for
 
@@ -46,19 +47,20 @@ class _Finder(Finder):
     def __init__(self, columns: Sequence["Tags"]) -> None:
         self._lookups = [(each, lookup_for([each.vocabulary])) for each in columns]
         self.words = [lookup.words for _, lookup in self._lookups if lookup.words]
+        self.groups = [[each] for each in columns]
 
     def __call__(self, keys: Keys, strict: bool) -> list[Ids]:
         results = []
         for column, lookup in self._lookups:
             own = keys[column.name]
-            ids = lookup([flat := flatten(flat_values(own))])
+            ids = lookup([flatten(flat_values(own))])
             if isinstance(own, tf.RaggedTensor):
                 ids = flatten(ids)
             else:
                 (ids := tf.reshape(ids, tf.shape(own))).set_shape(own.shape)
             if strict:
                 is_unseen = with_flat_values(own, tf.equal(ids, UNSEEN))
-                ids = refuse(is_unseen, [flat], [column.name], KNOWN, ids)
+                ids = refuse(is_unseen, flat_values(own), [column.name], KNOWN, ids)
             results.append(Ids([column], None, with_flat_values(own, ids)))
         return results
 
@@ -108,6 +110,9 @@ class Tags(Column):
 
     def get_config(self) -> list[Any]:
         return [self.name, {"kind": "tags", "categories": list(self.vocabulary.categories)}]
+
+    def steps(self) -> list[Step]:
+        return [step._replace(kind=StepKind.TAGS) for step in self.vocabulary.steps()]
 
     def check_type(self, dtype: tf.DType) -> None:
         self.vocabulary.check_type(dtype)
