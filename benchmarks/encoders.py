@@ -78,6 +78,14 @@ def _measure(x: tf.Tensor, ours: _Encode, stock: _Encode) -> dict[str, float]:
     )
 
 
+def _short_rows(depth: int, dtype: tf.DType) -> dict[str, float]:
+    """A result of 128 MiB. Some processors write zeros faster than other bytes."""
+    ids, ours, stock = _one_hot([2**27 // depth // dtype.size], depth, dtype=dtype)
+    check_agree({"ours": partial(ours, ids), "stock": partial(stock, ids)})
+    calls = {"Ours": partial(ours, ids), "Ours, no id in range": partial(ours, ids + depth)}
+    return race(calls | {"`memset` to 0": memset(2**27), "`memset` to 1": memset(2**27, 1)}, 9)
+
+
 if __name__ == "__main__":
     chars = partial(tf_onehot.one_hot_chars, alphabet="ACGT", length=150)
     cases: dict[str, _Case] = {
@@ -100,3 +108,6 @@ if __name__ == "__main__":
         ),
     }
     print_table("Milliseconds for a call", {name: _measure(*x) for name, x in cases.items()})
+    shapes = [(depth, dtype) for dtype in (tf.uint8, tf.float16) for depth in (4, 10, 21, 48)]
+    rows = {f"{dtype.name}, depth {depth}": _short_rows(depth, dtype) for depth, dtype in shapes}
+    print_table("Milliseconds for short rows of narrow types", rows)

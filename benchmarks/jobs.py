@@ -25,14 +25,15 @@ _SERVED = [name for name in JOBS if name not in ("language model", "segmentation
 def step_times(model: keras.Model, batches: tf.data.Dataset, seconds: float) -> np.ndarray:
     """Milliseconds for each step but the first, of a `fit` that runs for about that long."""
     ends: list[float] = []
+    steps = model.steps_per_execution
 
     def note(batch: int, logs: Any) -> None:
         ends.append(time.perf_counter())
-        model.stop_training = batch > 1 and ends[-1] > ends[0] + seconds
+        model.stop_training = len(ends) > 2 and ends[-1] > ends[0] + seconds
 
     clock = keras.callbacks.LambdaCallback(on_train_batch_end=note)
     model.fit(batches, steps_per_epoch=10**9, shuffle=False, verbose=0, callbacks=[clock])
-    return np.diff(ends) * 1000
+    return np.diff(ends) * 1000 / steps
 
 
 def _first_step(model: keras.Model, batches: tf.data.Dataset) -> tuple[Call, np.ndarray]:

@@ -98,7 +98,7 @@ def _embedded(table: Any, ids: Any, numbers: Any) -> Any:
     return ops.sum(rows, 1) + layers.Dense(UNITS, use_bias=False)(numbers)
 
 
-def build(case: Case, table: Any, way: str) -> tuple[keras.Model, tf.data.Dataset]:
+def build(case: Case, table: Any, way: str, steps: int = 1) -> tuple[keras.Model, tf.data.Dataset]:
     """A compiled model, on the same weights whatever the way, and its batches in order."""
     inputs, first = table.get_inputs(), layers.Dense(UNITS, use_bias=False)
     rows = case.frame[: 16 * case.batch]
@@ -118,5 +118,7 @@ def build(case: Case, table: Any, way: str) -> tuple[keras.Model, tf.data.Datase
     draw = functools.partial(np.random.default_rng(0).standard_normal, dtype=np.float32)
     for weight in model.trainable_weights:
         weight.assign(draw(weight.shape) / 20)
-    model.compile("adam", "binary_crossentropy", metrics=["auc"], jit_compile=False)
+    model.compile(
+        "adam", "binary_crossentropy", metrics=["auc"], jit_compile=False, steps_per_execution=steps
+    )
     return model, batches

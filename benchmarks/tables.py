@@ -22,6 +22,7 @@ from .table_cases import CASES, EMBEDDING, OURS, READY, SPACE, Case, build
 from .timing import check_agree, print_table, race, traced
 
 EPOCHS = 3
+STEPS = 16  # For each execution. Python then hands the columns to TensorFlow that much less often.
 _Predict = Callable[[pd.DataFrame], Any]
 
 
@@ -56,7 +57,7 @@ def _our_linear(case: Case, seen: pd.DataFrame) -> _Predict:
     inputs = (table := case.table(seen)).get_inputs()
     model = keras.Model(inputs, keras.layers.Dense(1)(table(inputs)))
     loss = keras.losses.BinaryCrossentropy(from_logits=True)
-    model.compile(keras.optimizers.Adam(0.02), loss)
+    model.compile(keras.optimizers.Adam(0.02), loss, steps_per_execution=STEPS)
     batches = table.as_dataset(seen, "y", batch_size=case.batch, shuffle=True, seed=0)
     model.fit(batches, epochs=EPOCHS, shuffle=False, verbose=0)
     return lambda rows: model(table.as_tensors(rows))
@@ -96,11 +97,15 @@ def _measure(case: Case) -> dict[str, dict[str, float]]:
     built = {way: build(case, table, way) for way in (OURS, READY, EMBEDDING, SPACE)}
     forward = {way: traced(model, _first_rows(x, 1024)) for way, (model, x) in built.items()}
     check_agree(forward, 1e-4)
+    rows = _first_rows(built[OURS][1], 1024)
+    forward["passing the columns alone"] = traced(lambda x: x[case.numbers[0]], rows)
+    together = {way: build(case, table, way, STEPS) for way in (OURS, READY)}
     row = {"tensors": _first_rows(built[OURS][1], 1), "a frame": case.frame[:1]}
     return {
         "Milliseconds for a forward call on 1,024 rows": _beside(race(forward), READY),
         "Milliseconds for an export on 1,024 rows, without this package": _exports(built),
         "Milliseconds for a step of fit": _steps(case, table, built),
+        f"The same with `steps_per_execution={STEPS}`": _steps(case, table, together),
         "Milliseconds for an eager call of the table on one row": race(
             {name: partial(table, x) for name, x in row.items()}
         ),

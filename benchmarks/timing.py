@@ -45,10 +45,10 @@ def traced(function: Callable[..., Any], *inputs: Any, xla: bool = False) -> Cal
     return lambda: graph(*inputs)
 
 
-def memset(size: int) -> Call:
+def memset(size: int, byte: int = 0) -> Call:
     """The floor: a warm `memset` of `size` bytes, on every core."""
     parts = np.array_split(np.ones(size, np.uint8), _THREADS)
-    return lambda: list(_helpers.map(lambda x: ctypes.memset(x.ctypes.data, 0, x.size), parts))
+    return lambda: list(_helpers.map(lambda x: ctypes.memset(x.ctypes.data, byte, x.size), parts))
 
 
 def resident(field: str) -> float:

@@ -90,6 +90,14 @@ def test_any_edges_give_the_same_bins(edges):
     check_forms_agree(table, {"x": [*near, 0, np.nan, np.inf, -np.inf]})
 
 
+@pytest.fixture
+def without_grappler():
+    """Grappler would prune some of what our pass must."""
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
+    yield
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": False})
+
+
 def in_a_loop(call):
     def loop(x):
         body = lambda i, total: (i + 1, total + tf.reduce_sum(call(x)))  # noqa: E731
@@ -107,7 +115,7 @@ def in_a_branch(call):
 
 
 @pytest.mark.parametrize("where", [lambda x: x, tf.function, in_a_loop, in_a_branch, in_a_pipeline])
-def test_no_lookup_or_assertion_runs_beside_the_kernel(where, control_flow):
+def test_no_lookup_or_assertion_runs_beside_the_kernel(where, control_flow, without_grappler):
     """The stock form's hash tables are destroyed, so any lookup would fail."""
     table = adapted(data := dated_people(0, 20), **random_options(0))
     expected = where(table)(keys := table.as_tensors(data))
