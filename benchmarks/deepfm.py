@@ -52,7 +52,7 @@ def _race(frame: pd.DataFrame) -> dict[str, float]:
         "ours, LazyAdam": _model(table, _ours, tf_onehot.optimizers.LazyAdam()),
     }
     first: dict[str, tf.Tensor] = table.as_tensors(rows[:BATCH])
-    check_agree({way: lambda x=x: x(first) for way, x in models.items()}, 1e-4)  # type: ignore[misc]
+    check_agree({way: lambda x=x: x(first) for way, x in models.items()}, 1e-4)
     turns = [
         [step_times(x, batches.repeat(), 0.5).mean() for x in models.values()] for _ in range(7)
     ]

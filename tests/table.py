@@ -82,12 +82,13 @@ def loss(op, x, gradient=False):
     return tf.floor(64 * (tape.gradient(result, logits) if gradient else result) + 0.3)
 
 
+@tf.autograph.experimental.do_not_convert
 def looked_up(x):
     known, ids = (tf.constant(each, tf.int64) for each in ([-1, 2, 7], [4, 0, 5]))
     return tf.cast(LOOK_UP((tf.cast(x, tf.int64), known, ids)), tf.float32)
 
 
-TABLE = OneHotTable(numeric=["b"], bins={"b": [1]}, crosses={("a", "b"): 9})
+TABLE = OneHotTable(bins={"b": [1]}, crosses={("a", "b"): 9})
 TABLE.adapt({"a": [0, 2], "b": [0, 2]})
 
 

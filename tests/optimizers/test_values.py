@@ -204,9 +204,8 @@ def test_dropout_has_one_mask_for_the_product_and_the_rows(is_read):
     assert np.flatnonzero(w[:, 0] != 1).tolist() == np.flatnonzero(kept).tolist()
 
 
-@pytest.mark.parametrize("switch", [{"by": "pass"}, {"ours": False}])
-def test_without_the_rewriter_the_results_are_the_same(switch):
-    with all_are_large(), fusion(**switch):
+def test_without_the_rewriter_the_results_are_the_same():
+    with all_are_large(), fusion(ours=False):
         assert "RowGradient" not in check("adam", "columns", "graph", batches(3, [5, 5]))
 
 

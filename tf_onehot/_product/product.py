@@ -1,5 +1,6 @@
 """The product of an encoding and a matrix, and of its transpose: the ops and their gradients."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -25,9 +26,15 @@ def _stock(
 
 
 def _stock_transposed(
-    upstream: tf.Tensor, inputs: Sequence[tf.Tensor], steps: Sequence[str], shape: Any, **_: Any
+    upstream: tf.Tensor,
+    inputs: Sequence[tf.Tensor],
+    steps: Sequence[str],
+    shape: Any,
+    may_be_dense: bool = True,
+    **_: Any,
 ) -> tf.Tensor:
-    if is_narrow(parts := from_steps(steps, inputs), upstream.shape[-1], is_gradient=True):
+    parts = from_steps(steps, inputs)
+    if may_be_dense and is_narrow(parts, upstream.shape[-1], is_gradient=True):
         wide = tf.cast(upstream, sum_type(upstream.dtype))
         encoding = dense_encoding(parts, wide.dtype)
         result = tf.matmul(as_matrix(encoding), as_matrix(wide), transpose_a=True)
@@ -126,13 +133,20 @@ def product(
 
 
 def transposed_product(
-    parts: Sequence[Part], upstream: tf.Tensor, faults: tf.Tensor | None = None
+    parts: Sequence[Part],
+    upstream: tf.Tensor,
+    faults: tf.Tensor | None = None,
+    may_be_dense: bool = True,
 ) -> tf.Tensor:
-    """The gradient for that matrix, which any fault makes NaN throughout."""
+    """The gradient for that matrix, which any fault makes NaN throughout.
+
+    With `may_be_dense`, the stock form of a narrow encoding spreads a NaN to every row.
+    """
     steps, inputs = as_steps(parts)
     shape = tf.TensorShape([starts_of(parts)[-1], upstream.shape[-1]])
     refused = None if faults is None else tf.reduce_any(faults)
-    return _TRANSPOSED((upstream, inputs), None, lambda: refused, steps=steps, shape=shape)
+    stock = functools.partial(_stock_transposed, may_be_dense=may_be_dense)
+    return _TRANSPOSED((upstream, inputs), None, lambda: refused, stock, steps=steps, shape=shape)
 
 
 def columns_product(

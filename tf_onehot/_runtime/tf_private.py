@@ -134,7 +134,11 @@ def is_stateful(op: tf.Operation) -> bool:
 
 
 def is_in_v1_context(op: tf.Operation) -> bool:
-    return control_flow_util.IsInWhileLoop(op) or control_flow_util.IsInCond(op)
+    """Also if it may be: nothing says which ops are in a v1 loop that was imported."""
+    if control_flow_util.IsInWhileLoop(op) or control_flow_util.IsInCond(op):
+        return True
+    entries = (each for each in op.graph.get_operations() if each.type == "Enter")
+    return not all(map(control_flow_util.IsInWhileLoop, entries))
 
 
 def count_custom_results(op: tf.Operation) -> int:

@@ -88,9 +88,10 @@ def batches(
     def take(places: tf.Tensor) -> Any:
         columns = {name: padded(tf.gather(x, places)) for name, x in tags.items()}
         for names, matrix, text in stored:
-            cells = tf.transpose(tf.gather(matrix, places))
-            cells = cells if text is None else gather_text(text, cells)
-            columns |= zip(names, tf.unstack(cells), strict=True)  # This copies nothing.
+            cells = tf.gather(matrix, places)
+            if text is not None:  # Unstacking along the first axis copies nothing.
+                cells = gather_text(text, tf.transpose(cells))
+            columns |= zip(names, tf.unstack(cells, axis=int(text is None)), strict=True)
         features = {name: columns[name] for name in keys}
         features |= {name: tf.gather(x, places) for name, x in others.items()}
         rest = tf.nest.map_structure(lambda x: tf.gather(x, places), targets)

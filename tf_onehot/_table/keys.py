@@ -4,6 +4,7 @@ A missing value's key is the empty string, or `MISSING`.
 """
 
 import collections
+import dataclasses
 import datetime
 import functools
 from collections.abc import Collection
@@ -82,13 +83,14 @@ def gather_text(values: tf.Tensor, places: Any) -> tf.Tensor:
     return tf.raw_ops.GatherNd(params=values, indices=places[..., None])
 
 
-class CodedText(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class CodedText:
     """The keys of a column of text, at 4 bytes for each row."""
 
     distinct: tf.Tensor
     codes: np.ndarray  # Each row's place in `distinct`.
 
-    dtype = property(lambda self: tf.string)
+    dtype = tf.string
     shape = property(lambda self: self.codes.shape)
 
     def rows(self, step: int = 1) -> tf.Tensor:

@@ -132,7 +132,7 @@ class Table:
         """The columns of `data` if they are keys already, as from `as_tensors`. This is quick."""
         if type(data) is not dict or self._checks_keys:
             return None
-        keys = {name: data.get(name) for name in self.layout.names}
+        keys: dict[str, Any] = {name: data.get(name) for name in self.layout.names}
         pairs = zip(keys.values(), self.layout.columns, strict=True)
         if not all(type(x) is EagerTensor and x.dtype is each.dtype for x, each in pairs):
             return None

@@ -55,7 +55,7 @@ def in_order(gradient: Any, variable: Any) -> Any:
     ids = tf.ensure_shape(gradient.indices, [None])
     product = _as_product(ids, values, variable.shape[0])
     if not _is_large(variable):
-        return transposed_product(*product)
+        return transposed_product(*product, may_be_dense=False)
     return _as_rows(*row_gradient(*product), variable)
 
 

@@ -66,7 +66,7 @@ class TableInputLayer(Layer):
         try:
             # In a model, Keras may have cast the columns, which then must be looked into.
             keys = None if self._outer_call() else self._table.ready_keys(inputs)
-            given = self._read(inputs) if keys is None else keys
+            given: Any = self._read(inputs) if keys is None else keys
             is_model = isinstance(given, list)
             if not self.built:
                 self.build(None)  # Keras would ask for the shapes, which may be unknown.
