@@ -15,6 +15,7 @@ SECTIONS = [
     "deepfm",
     "infer",
     "losses",
+    "head",
     "encoders",
     "sweep",
 ]

@@ -1,4 +1,4 @@
-"""Seven jobs, each written with this package and in plain Keras.
+"""Eight jobs, each written with this package and in plain Keras.
 
 "Keras" is the same model in stock layers, and "Embedding" a rewrite that makes no one-hot.
 XLA takes no strings, so under it they become ids or one-hots in `tf.data`.
@@ -17,6 +17,7 @@ import tf_onehot
 from examples.flights_data import COLUMNS, NUMERIC, labelled_flights
 
 OURS, KERAS, EMBEDDING, ON_ONE_HOT = "ours", "Keras", "Embedding", "Keras, one-hot labels"
+UNFUSED = "ours, unfused"
 BATCHES = 16
 _BASES = np.array(["ACGT".find(chr(byte)) for byte in range(256)], np.int8)
 _flights_frame = functools.cache(labelled_flights)
@@ -32,7 +33,18 @@ class Job(NamedTuple):
     optimizer: Any = "adam"
 
 
-class Perplexity(keras.metrics.SparseCategoricalCrossentropy):
+class _WithoutPadding(keras.metrics.Metric):
+    """Keras's own metrics have no `ignore_class`."""
+
+    def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
+        super().update_state(y_true, y_pred, tf.cast(y_true != 0, tf.float32))
+
+
+class Accuracy(_WithoutPadding, keras.metrics.SparseCategoricalAccuracy):
+    pass
+
+
+class Perplexity(_WithoutPadding, keras.metrics.SparseCategoricalCrossentropy):
     def result(self) -> tf.Tensor:
         return tf.exp(super().result())
 
@@ -106,23 +118,37 @@ def _bags(way: str, xla: bool) -> Job:
     return Job(words.astype(np.int32), _coin_flips(512), body)
 
 
-def _language_model(way: str, xla: bool) -> Job:
+def _language_model(way: str, xla: bool, is_masked: bool = False) -> Job:
+    """It predicts each next token or, if `is_masked`, 15% of the tokens. 0 is the padding."""
+
     def body(ids: Any) -> Any:
         x = layers.Embedding(32000, 128)(ids)
-        x += layers.MultiHeadAttention(4, 32)(x, x, use_causal_mask=True)
+        x += layers.MultiHeadAttention(4, 32)(x, x, use_causal_mask=not is_masked)
         x += layers.Dense(128)(layers.Dense(512, "relu")(layers.LayerNormalization()(x)))
         return layers.Dense(32000)(x)
 
     def on_one_hot(y: tf.Tensor, x: tf.Tensor) -> tf.Tensor:
-        return keras.losses.categorical_crossentropy(ops.one_hot(y, 32000), x, True, 0.1)
+        losses = keras.losses.categorical_crossentropy(ops.one_hot(y, 32000), x, True, 0.1)
+        counts = tf.cast(y != 0, tf.float32)
+        return tf.reduce_sum(losses * counts) / tf.reduce_sum(counts)
 
-    text = np.random.default_rng(0).integers(32000, size=(BATCHES * 8, 129), dtype=np.int32)
-    kinds = tf_onehot if way == OURS else keras
-    loss = kinds.losses.SparseCategoricalCrossentropy(from_logits=True, label_smoothing=0.1)
-    perplexity = (tf_onehot.metrics.Perplexity if way == OURS else Perplexity)(from_logits=True)
-    metrics = [kinds.metrics.SparseCategoricalAccuracy(), perplexity]
+    rng, rows = np.random.default_rng(0), BATCHES * 16
+    # Lengths are skewed, as those of sentences and paragraphs are. About half is padding.
+    is_text = np.arange(129) < rng.lognormal(4, 0.6, (rows, 1))
+    text = rng.integers(2, 32000, (rows, 129), np.int32) * is_text
+    ids, labels = text[:, :-1], text[:, 1:]
+    if is_masked:
+        is_hidden = (rng.random(ids.shape) < 0.15) & (ids != 0)
+        ids, labels = np.where(is_hidden, 1, ids), ids * is_hidden
+    if way in (OURS, UNFUSED):
+        ours = tf_onehot.losses.SparseCategoricalCrossentropy(
+            True, 0, label_smoothing=0.1, fuse=way == OURS
+        )
+        scores = tf_onehot.metrics.SparseCategoricalAccuracy(), tf_onehot.metrics.Perplexity(True)
+        return Job(ids, labels, body, loss=ours, metrics=scores)
+    loss = keras.losses.SparseCategoricalCrossentropy(True, 0, label_smoothing=0.1)
     loss = on_one_hot if way == ON_ONE_HOT else loss
-    return Job(text[:, :-1], text[:, 1:], body, loss=loss, metrics=metrics)
+    return Job(ids, labels, body, loss=loss, metrics=[Accuracy(), Perplexity(from_logits=True)])
 
 
 def _segmentation(way: str, xla: bool) -> Job:
@@ -179,7 +205,11 @@ JOBS: dict[str, tuple[Callable[[str, bool], Job], list[str]]] = {
     "flights": (_flights, [OURS, KERAS, EMBEDDING]),
     "narrow table": (_narrow_table, [OURS, KERAS, EMBEDDING]),
     "bags of words": (_bags, [OURS, KERAS, EMBEDDING]),
-    "language model": (_language_model, [OURS, KERAS, ON_ONE_HOT]),
+    "language model": (_language_model, [OURS, UNFUSED, KERAS, ON_ONE_HOT]),
+    "masked tokens": (
+        functools.partial(_language_model, is_masked=True),
+        [OURS, UNFUSED, KERAS, ON_ONE_HOT],
+    ),
     "segmentation": (_segmentation, [OURS, KERAS]),
     "DNA": (_dna, [OURS, KERAS]),
     "hashed buckets": (_hashed, [OURS, EMBEDDING]),

@@ -14,12 +14,13 @@ import numpy as np
 import tensorflow as tf
 from matplotlib.figure import Figure
 
-from .job_cases import EMBEDDING, JOBS, KERAS, ON_ONE_HOT, OURS, build
-from .timing import Call, check_agree, print_table
+from .job_cases import EMBEDDING, JOBS, KERAS, ON_ONE_HOT, OURS, UNFUSED, build
+from .timing import Call, check_agree, print_table, resident
 
 PLOT = Path("build/jobs.png")
+_WITH_HEADS = ["language model", "masked tokens"]
 # The others use only our losses and metrics, which no export holds.
-_SERVED = [name for name in JOBS if name not in ("language model", "segmentation")]
+_SERVED = [name for name in JOBS if name not in (*_WITH_HEADS, "segmentation")]
 
 
 def step_times(model: keras.Model, batches: tf.data.Dataset, seconds: float) -> np.ndarray:
@@ -60,7 +61,20 @@ def _train(name: str, xla: bool) -> dict[str, float]:
 
 
 def _with_gain(row: dict[str, float]) -> dict[str, float]:
-    return row | {"× the faster": min(row[way] for way in row if way != OURS) / row[OURS]}
+    stock = min(row[way] for way in row if way not in (OURS, UNFUSED))
+    return row | {"× the faster": stock / row[OURS]}
+
+
+def print_peak(name: str, way: str, xla: bool) -> None:
+    """The most that three steps add to this process's memory, in MB. It must be a new process."""
+    built, before = build(name, way, xla), resident("RSS")
+    step_times(*built, 0)
+    print(resident("HWM") - before)
+
+
+def _peak(*arguments: Any) -> int:
+    script = f"from benchmarks.jobs import print_peak; print_peak{arguments!r}"
+    return round(float(subprocess.check_output([sys.executable, "-c", script])))
 
 
 def _serve(name: str) -> dict[str, dict[str, Any]]:
@@ -94,7 +108,12 @@ def _plot(modes: dict[str, dict[str, dict[str, float]]]) -> None:
         pairs = zip(over_best, over_same, strict=True)
         axes.bar_label(pale, [f" {a:.1f}×" + f" / {b:.1f}×" * (b > a) for a, b in pairs])
         axes.axvline(1, color="black", linewidth=0.8)
-        axes.set(title=f"A step of fit, {mode}", xscale="log", xlim=(0.5, 150), ylim=(6.6, -0.6))
+        axes.set(
+            title=f"A step of fit, {mode}",
+            xscale="log",
+            xlim=(0.5, 150),
+            ylim=(len(rows) - 0.4, -0.6),
+        )
         axes.xaxis.set_major_formatter("{x:g}×")
         axes.spines[["top", "right"]].set_visible(False)
     figure.legend(*axes.get_legend_handles_labels(), ncols=2, loc="outside lower center")
@@ -107,6 +126,12 @@ if __name__ == "__main__":
         modes[mode] = {name: _train(name, mode == "with XLA") for name in JOBS}
         print_table(f"Milliseconds for a step of fit, {mode}", modes[mode])
     _plot(modes)
+    peaks = {
+        name + ", XLA" * xla: {way: _peak(name, way, xla) for way in (OURS, UNFUSED, KERAS)}
+        for name in _WITH_HEADS
+        for xla in (False, True)
+    }
+    print_table("Peak memory of a step of fit, in MB", peaks)
     served = {case: row for name in _SERVED for case, row in _serve(name).items()}
     print_table("Milliseconds and memory to serve an export, without this package", served)
     print(f"\nThe plot is {PLOT}")

@@ -1,5 +1,6 @@
 """Keras losses that take ids, never build their one-hot, and wholly ignore a void label."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -7,7 +8,7 @@ import keras
 import tensorflow as tf
 
 from ._args.arguments import as_int
-from ._args.inputs import mask_of
+from ._args.inputs import mask_of, sum_type, with_mask
 from ._loss.arguments import (
     IgnoreClass,
     as_class_weight,
@@ -18,12 +19,15 @@ from ._loss.arguments import (
     as_smoothing,
 )
 from ._loss.compiled import inform_compiled_model
+from ._loss.fused import FusedHead
+from ._loss.head import Head, head_or_problem
 from ._loss.labels import Labels
 from ._loss.losses import crossentropy, crossentropy_and_dice, dice, dice_labels, read_predictions
 from ._loss.reduction import reduce_positions, reduce_samples
 from ._loss.sample_weights import broadcast_leading, one_weight_each, position_factors
+from ._metric.best_class import best_class
 from ._runtime.dispatch import name_scope
-from ._runtime.tf_private import skip_autograph
+from ._runtime.tf_private import is_only_for_shapes, skip_autograph
 
 __all__ = [
     "SparseCategoricalCrossentropy",
@@ -163,9 +167,13 @@ class SparseCategoricalCrossentropy(_IdLoss):
         dtype: The type of the result, and that `y_pred` is cast to. The default is `floatx`.
         class_weight: A weight for each class, or a dict in which absent classes weigh 1. It
             acts as each position's `sample_weight`, at any rank.
+        fuse: Whether, in a graph, to take the model's last `Dense` together with the loss, a block
+            of positions at a time. The logits are then never written, and a position that is
+            ignored or weighs 0 costs no product.
     """
 
-    _OPTIONS, _SCOPE = ("label_smoothing", "class_weight"), "sparse_categorical_crossentropy"
+    _OPTIONS = ("label_smoothing", "class_weight", "fuse")
+    _SCOPE = "sparse_categorical_crossentropy"
 
     def __init__(
         self,
@@ -178,16 +186,34 @@ class SparseCategoricalCrossentropy(_IdLoss):
         dtype: Any = None,
         *,
         class_weight: Sequence[float] | Mapping[int, float] | None = None,
+        fuse: bool = False,
     ) -> None:
         super().__init__(from_logits, ignore_class, reduction, axis, name, dtype)
         self.label_smoothing = as_smoothing(label_smoothing)
         self.class_weight = as_class_weight(class_weight, self.ignore_class)
+        self.fuse, self._has_warned = bool(fuse), False
+
+    def _head_to_fuse(self, y_pred: Any, x: tf.Tensor, is_logits: bool) -> Head | None:
+        if not (self.fuse and tf.is_symbolic_tensor(y_pred)) or is_only_for_shapes():
+            return None
+        if isinstance(found := head_or_problem(x, self.axis, is_logits), Head):
+            return found
+        if not self._has_warned:
+            self._has_warned = True
+            warnings.warn(f"`fuse=True` has no effect, since {found}.", stacklevel=4)
+        return None
 
     def _loss(self, y_true: Any, y_pred: Any, weights: Any, reduction: str | None) -> tf.Tensor:
         options = self.from_logits, self.axis, tf.as_dtype(self.dtype)
         x, is_logits = read_predictions(y_pred, *options, prefers_logits=True)
         labels = Labels(y_true, x, self.axis, self.ignore_class, self.class_weight)
         factors = position_factors(y_pred, weights, labels.ids, self.axis)
+        if head := self._head_to_fuse(y_pred, x, is_logits):
+            fused = FusedHead(head, x, labels, self.label_smoothing, best_class)
+            fused.note_on(y_pred)
+            mask = labels.positions.kept if labels.ignored else None
+            like = with_mask(tf.zeros_like(labels.ids, sum_type(x.dtype)), mask)
+            return reduce_positions(like, reduction, factors, labels, fused)
         losses = crossentropy(labels, x, is_logits, self.label_smoothing, list(factors.values()))
         return reduce_positions(losses, reduction, factors, labels)
 

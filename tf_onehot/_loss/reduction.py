@@ -7,6 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from .._args.inputs import mask_of
+from .fused import FusedHead
 from .labels import Labels
 from .sample_weights import broadcast_leading
 
@@ -49,10 +50,19 @@ def _reduce(
     mask: tf.Tensor | None,
     sample_weight: tf.Tensor | None,
     class_weights: tf.Tensor | None = None,
+    fused: FusedHead | None = None,
 ) -> tf.Tensor:
     """Each tensor has the shape of `losses`, which are already multiplied by `class_weights`."""
-    weighted = _times(losses, [x for x in (mask, sample_weight) if x is not None])
-    if reduction in (None, "none"):
+    factors, is_summed = (
+        [x for x in (mask, sample_weight) if x is not None],
+        reduction not in (None, "none"),
+    )
+    weighted = (
+        tf.cast(fused.weighted(factors, is_summed), losses.dtype)
+        if fused
+        else _times(losses, factors)
+    )
+    if not is_summed:
         return weighted
     total = tf.reduce_sum(weighted)
     if reduction == "sum":
@@ -67,14 +77,21 @@ def _reduce(
 
 
 def reduce_positions(
-    losses: tf.Tensor, reduction: str | None, factors: Mapping[str, tf.Tensor], labels: Labels
+    losses: tf.Tensor,
+    reduction: str | None,
+    factors: Mapping[str, tf.Tensor],
+    labels: Labels,
+    fused: FusedHead | None = None,
 ) -> tf.Tensor:
-    """For a cross-entropy, which has a loss for each position."""
+    """For a cross-entropy, which has a loss for each position.
+
+    If `fused` makes the losses, `losses` gives only their shape, type and mask.
+    """
     masks = [tf.cast(x, tf.bool) for x in (mask_of(losses), factors.get("mask")) if x is not None]
     mask = functools.reduce(tf.logical_and, masks) if masks else None
     is_by_class = labels.class_weights.size and reduction == "mean_with_sample_weight"
     by_class = labels.weights(losses.dtype) if is_by_class else None
-    return _reduce(losses, reduction, mask, factors.get("sample_weight"), by_class)
+    return _reduce(losses, reduction, mask, factors.get("sample_weight"), by_class, fused)
 
 
 def reduce_samples(losses: tf.Tensor, reduction: str | None, weights: Any) -> tf.Tensor:

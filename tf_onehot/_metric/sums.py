@@ -1,11 +1,13 @@
 """What each metric adds to its state for one batch. All is float64, which counts exactly."""
 
+import functools
 from typing import Any
 
 import tensorflow as tf
 
 from .._args.inputs import mask_of
 from .._loss.arguments import IgnoreClass
+from .._loss.fused import fused_head_of
 from .._loss.labels import Labels
 from .._loss.losses import crossentropy, read_predictions
 from .._loss.sample_weights import broadcast_leading
@@ -49,12 +51,18 @@ def class_tally(
     labels = Labels(y_true, x, axis, ignore_class, mask=(mask := mask_of(y_pred)))
 
     def count() -> tf.Tensor:
-        ids = labels.checked()
-        if k == 1:
+        ids, weights = labels.checked(), _weights(sample_weight, labels)
+        if fused := fused_head_of(y_pred, axis):
+            needed = labels.positions.kept & tf.not_equal(weights, 0)
+            in_top = functools.partial(label_in_top, k=k)
+            choices = (
+                fused.best_classes(needed) if k == 1 else fused.other_choices(ids, needed, in_top)
+            )
+        elif k == 1:
             choices = shared(x, ("best", axis), lambda: best_class(x, axis))
         else:
             choices = label_in_top(x, ids, axis, labels.ignored, k)
-        return tally(choices, ids, _weights(sample_weight, labels), labels.classes, labels.ignored)
+        return tally(choices, ids, weights, labels.classes, labels.ignored)
 
     sums = shared(x, ("tally", *labels.key, mask, sample_weight, k), count)
     sums = sums if num_classes is None else _with_classes(sums, num_classes, labels)
@@ -86,7 +94,9 @@ def entropy_and_weight(
     weights = tf.cast(labels.positions.kept, tf.float64)
     if sample_weight is not None:
         weights = labels.positions.masked(_weights(sample_weight, labels))
-    if not is_logits or (losses := _from_the_loss(labels, x)) is None:
+    if is_logits and (fused := fused_head_of(y_pred, axis)):
+        losses = fused.entropies(labels.checked(), tf.not_equal(weights, 0))
+    elif not is_logits or (losses := _from_the_loss(labels, x)) is None:
         losses = crossentropy(labels, x, is_logits, 0, [] if sample_weight is None else [weights])
     terms = tf.math.multiply_no_nan(tf.cast(losses, tf.float64), weights)
     total = with_nans(tf.reduce_sum(terms), tf.reduce_any(labels.positions.is_bad))

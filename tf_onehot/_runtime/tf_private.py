@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import tensorflow as tf
 from tensorflow.python import pywrap_tfe
-from tensorflow.python.eager import context, core, record
+from tensorflow.python.eager import context, core, forwardprop_util, record
 from tensorflow.python.eager.polymorphic_function import transform
 from tensorflow.python.framework import config, kernels, op_def_library, ops, tensor_util
 from tensorflow.python.ops import control_flow_util, handle_data_util
@@ -51,6 +51,21 @@ def set_gradient(
     record.record_operation(
         "Marker", list(outputs), list(inputs), functools.partial(backward, inputs, outputs)
     )
+
+
+def is_recorded(x: tf.Tensor) -> bool:
+    """Whether a tape could be asked for a gradient through `x`."""
+    return record.should_record_backprop([x])
+
+
+def has_tangent(x: tf.Tensor) -> bool:
+    """Whether a `ForwardAccumulator` is following `x`."""
+    return bool(forwardprop_util.pack_tangents([x])[1])
+
+
+def is_only_for_shapes() -> bool:
+    """Whether Keras is tracing on placeholders, to build something or to learn a result's shape."""
+    return getattr(ops.get_default_graph(), "name", "").startswith("scratch_graph")
 
 
 def on_each_trace(rewrite: Callable[[tf.Graph], None]) -> None:
