@@ -1,23 +1,26 @@
 """The headline: each job's step of `fit`, and its export where this package is absent."""
 
 import json
+import os
 import pickle
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
-from matplotlib.figure import Figure
 
-from .job_cases import EMBEDDING, JOBS, KERAS, ON_ONE_HOT, OURS, UNFUSED, build
-from .timing import Call, check_agree, print_table, resident
+from .job_cases import JOBS, KERAS, ON_ONE_HOT, OURS, UNFUSED, build
+from .job_plot import plot
+from .timing import MB, Call, check_agree, print_table, resident
 
 PLOT = Path("build/jobs.png")
+_HAS_GPU = bool(tf.config.list_physical_devices("GPU"))
 _WITH_HEADS = ["language model", "masked tokens"]
 # The others use only our losses and metrics, which no export holds.
 _SERVED = [name for name in JOBS if name not in (*_WITH_HEADS, "segmentation")]
@@ -29,6 +32,8 @@ def step_times(model: keras.Model, batches: tf.data.Dataset, seconds: float) -> 
     steps = model.steps_per_execution
 
     def note(batch: int, logs: Any) -> None:
+        if _HAS_GPU:
+            tf.test.experimental.sync_devices()
         ends.append(time.perf_counter())
         model.stop_training = len(ends) > 2 and ends[-1] > ends[0] + seconds
 
@@ -49,7 +54,8 @@ def _first_step(model: keras.Model, batches: tf.data.Dataset) -> tuple[Call, np.
 def _train(name: str, xla: bool) -> dict[str, float]:
     ways = {way: build(name, way, xla) for way in JOBS[name][1]}
     firsts = {way: _first_step(*built) for way, built in ways.items()}
-    check_agree({way: logs for way, (logs, _) in firsts.items()}, 1e-3)
+    # A GPU may round a product's factors to TensorFloat-32.
+    check_agree({way: logs for way, (logs, _) in firsts.items()}, 1e-2 if _HAS_GPU else 1e-3)
     for way, (_, moves) in firsts.items():
         if np.sum(moves != firsts[OURS][1]) >= np.count_nonzero(moves) / 20:
             raise SystemExit(f"{name}: {way} and ours take different steps")
@@ -65,11 +71,19 @@ def _with_gain(row: dict[str, float]) -> dict[str, float]:
     return row | {"× the faster": stock / row[OURS]}
 
 
+def _memory(at_peak: bool) -> float:
+    if _HAS_GPU:
+        return (
+            tf.config.experimental.get_memory_info("GPU:0")["peak" if at_peak else "current"] / MB
+        )
+    return resident("HWM" if at_peak else "RSS")
+
+
 def print_peak(name: str, way: str, xla: bool) -> None:
-    """The most that three steps add to this process's memory, in MB. It must be a new process."""
-    built, before = build(name, way, xla), resident("RSS")
+    """The most MB that three steps add, to the GPU if there is one. It needs a new process."""
+    built, before = build(name, way, xla), _memory(at_peak=False)
     step_times(*built, 0)
-    print(resident("HWM") - before)
+    print(_memory(at_peak=True) - before)
 
 
 def _peak(*arguments: Any) -> int:
@@ -80,7 +94,8 @@ def _peak(*arguments: Any) -> int:
 def _serve(name: str) -> dict[str, dict[str, Any]]:
     def ask(*ways: str) -> Any:
         command = [sys.executable, "-m", "benchmarks.serve", folder, *ways]
-        return json.loads(subprocess.check_output(command))
+        on_cpu = os.environ | {"CUDA_VISIBLE_DEVICES": "-1"}
+        return json.loads(subprocess.check_output(command, env=on_cpu))
 
     with tempfile.TemporaryDirectory() as folder:
         for way in (ways := JOBS[name][1]):
@@ -96,42 +111,31 @@ def _serve(name: str) -> dict[str, dict[str, Any]]:
         }
 
 
-def _plot(modes: dict[str, dict[str, dict[str, float]]]) -> None:
-    figure = Figure(figsize=(9, 3.2), layout="constrained")
-    panels = figure.subplots(1, len(modes), sharex=True, sharey=True)
-    for axes, (mode, rows) in zip(panels, modes.items(), strict=True):
-        over_same = [row.get(KERAS, row.get(EMBEDDING, 0)) / row[OURS] for row in rows.values()]
-        over_best = [row["× the faster"] for row in rows.values()]
-        names = [name + ",\nLazyAdam over Adam" * ("hashed" in name) for name in rows]
-        pale = axes.barh(names, over_same, color="#b9d3ea", label="Over Keras's one-hot model")
-        axes.barh(names, over_best, color="#1f6fb2", label="Over its fastest, in that mode")
-        pairs = zip(over_best, over_same, strict=True)
-        axes.bar_label(pale, [f" {a:.1f}×" + f" / {b:.1f}×" * (b > a) for a, b in pairs])
-        axes.axvline(1, color="black", linewidth=0.8)
-        axes.set(
-            title=f"A step of fit, {mode}",
-            xscale="log",
-            xlim=(0.5, 150),
-            ylim=(len(rows) - 0.4, -0.6),
-        )
-        axes.xaxis.set_major_formatter("{x:g}×")
-        axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(*axes.get_legend_handles_labels(), ncols=2, loc="outside lower center")
-    figure.savefig(PLOT, dpi=110)
+def _announced(stage: str, names: Sequence[str]) -> Iterator[str]:
+    for number, name in enumerate(names, 1):
+        print(f"{stage}, {number} of {len(names)}: {name}", file=sys.stderr, flush=True)
+        yield name
+
+
+def _main(wanted: str = "") -> None:
+    if not (names := [name for name in JOBS if wanted.lower() in name.lower()]):
+        raise SystemExit(f"No job is called {wanted!r}. The jobs are: {', '.join(JOBS)}.")
+    device, times, peaks = "GPU" if _HAS_GPU else "CPU", {}, {}
+    for mode, xla in (("without XLA", False), ("with XLA", True)):
+        times[mode] = {name: _train(name, xla) for name in _announced(f"Times {mode}", names)}
+        print_table(f"Milliseconds for a step of fit on the {device}, {mode}", times[mode])
+        for name in _announced(f"Memory {mode}", [x for x in names if x in _WITH_HEADS]):
+            peaks[f"{name}, {mode}"] = {x: _peak(name, x, xla) for x in (OURS, UNFUSED, KERAS)}
+    print_table(f"Peak memory of a step of fit on the {device}, in MB", peaks)
+    exported = _announced("Exports", [x for x in names if x in _SERVED])
+    served = {case: row for name in exported for case, row in _serve(name).items()}
+    print_table(
+        "Milliseconds and memory to serve an export on the CPU, without this package", served
+    )
+    if not wanted:
+        plot(times, peaks).savefig(PLOT, dpi=110)
+        print(f"\nThe plot is {PLOT}")
 
 
 if __name__ == "__main__":
-    modes = {}
-    for mode in ("without XLA", "with XLA"):
-        modes[mode] = {name: _train(name, mode == "with XLA") for name in JOBS}
-        print_table(f"Milliseconds for a step of fit, {mode}", modes[mode])
-    _plot(modes)
-    peaks = {
-        name + ", XLA" * xla: {way: _peak(name, way, xla) for way in (OURS, UNFUSED, KERAS)}
-        for name in _WITH_HEADS
-        for xla in (False, True)
-    }
-    print_table("Peak memory of a step of fit, in MB", peaks)
-    served = {case: row for name in _SERVED for case, row in _serve(name).items()}
-    print_table("Milliseconds and memory to serve an export, without this package", served)
-    print(f"\nThe plot is {PLOT}")
+    _main(*sys.argv[1:])

@@ -75,6 +75,8 @@ def print_table(title: str, rows: Mapping[str, Mapping[str, Any]]) -> None:
     def cell(x: Any) -> str:
         return f"{x:,.{(x < 100) + (x < 10) + (x < 1)}f}" if isinstance(x, float) else str(x)
 
+    if not rows:
+        return
     header = list({key: None for row in rows.values() for key in row})
     print(f"\n{title}\n\n| | {' | '.join(header)} |\n|---|{'--:|' * len(header)}")
     for name, row in rows.items():
