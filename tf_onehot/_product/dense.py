@@ -7,11 +7,15 @@ import tensorflow as tf
 from .._encode.columns import stock_columns
 from .._encode.multi_hot import stock_multi_hot
 from .._runtime.constants import constant
+from .._runtime.gpus import is_traced_for_a_gpu
+from .._runtime.tf_private import is_compiling
 from .cost import cost_of, total
 from .parts import Part, starts_of
 
 
 def is_narrow(parts: Sequence[Part], units: int | None, is_gradient: bool = False) -> bool:
+    if is_traced_for_a_gpu() and not is_compiling():
+        return False  # Writing the encoding splits int32 ids, which a GPU leaves to the host.
     cost = total(list(map(cost_of, parts)))
     return 0 < starts_of(parts)[-1] < cost.least_width_to_gather(units, is_gradient)
 

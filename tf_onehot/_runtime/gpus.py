@@ -49,10 +49,11 @@ def gpus_are_usable() -> bool:
     return problem is None
 
 
-def runs_stock_on_a_gpu() -> bool:
-    """Whether a visible GPU lacks our kernels, so that the encoders' stock forms will run on it.
+def is_traced_for_a_gpu() -> bool:
+    """Whether a GPU is visible. What is saved or converted has the same form on every machine."""
+    return bool(tf.config.get_visible_devices("GPU")) and not (is_saving() or is_for_onnx())
 
-    What is saved or converted has the same form on every machine.
-    """
-    has_gpu = bool(tf.config.get_visible_devices("GPU"))
-    return has_gpu and not (gpus_are_usable() or is_saving() or is_for_onnx())
+
+def runs_stock_on_a_gpu() -> bool:
+    """Whether a visible GPU lacks our kernels, so that the encoders' stock forms will run on it."""
+    return is_traced_for_a_gpu() and not gpus_are_usable()
