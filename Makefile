@@ -7,7 +7,7 @@ PIP := $(PY) -m pip install --quiet --no-compile
 WORKERS := --numprocesses auto --maxprocesses 4 --dist worksteal
 # Only files that use the `device` fixture: others run stock kernels when they are imported.
 MOCK_TESTS = tests/mock_gpu $(shell grep -rl --include='test_*.py' '^def test.*, device.:' tests)
-STOCK_TESTS = tests/test_every_op.py tests/runtime/test_stored_formats.py tests/losses/test_values.py $(addprefix tests/optimizers/test_values.py::test_,every_rule_on_listed_rows a_training_signature_converts_to_tflite)
+STOCK_TESTS = tests/test_every_op.py tests/runtime/test_stored_formats.py tests/losses/test_values.py tests/losses/test_fused.py::test_values_and_gradients_are_the_unfused_ones $(addprefix tests/optimizers/test_values.py::test_,every_rule_on_listed_rows a_training_signature_converts_to_tflite)
 SOURCES = $(shell find cc tests benchmarks tools -name '*.cc' -o -name '*.h' -o -name '*.cu' -o -name '*.cuh')
 
 # pip compiles nothing here, and without bytecode each import of TensorFlow takes three times as long.

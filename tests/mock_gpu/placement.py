@@ -6,6 +6,8 @@ then joined again and run on the CPU.
 """
 
 import functools
+import re
+import sys
 from typing import NamedTuple
 
 import numpy as np
@@ -111,15 +113,20 @@ def place(function, *arrays, shape_is_known=True):
     graphs = context.export_run_metadata().function_graphs[-1]
     context.disable_run_metadata()
 
-    nodes, readers = _join(graphs.partition_graphs), {}
+    nodes, readers, in_loops = _join(graphs.partition_graphs), {}, {}
     for node in nodes.values():
         for i, name in enumerate(x for x in node.input if x[0] != "^"):
             source, _, index = name.partition(":")
             is_copied = _is_on_host(node, "input_arg", i) and not _is_on_host(
                 nodes[source], "output_arg", int(index or 0)
             )
-            if is_copied and node.op != "_Retval":
-                readers[f"{nodes[source].op} to {node.op}: {node.name}"] = f"{source}:{index or 0}"
+            if not is_copied or node.op in ("_Retval", "LoopCond"):
+                continue
+            edge = f"{nodes[source].op} to {node.op}: {node.name}"
+            if not re.search("/while/(body|cond)/", source):
+                readers[edge] = f"{source}:{index or 0}"
+            elif nodes[source].op != "Const":
+                in_loops[edge] = sys.maxsize  # A session cannot fetch it, so it counts as large.
     feeds = {"is_taken": True, **dict(zip(names, arrays, strict=True))}
     ops = {kind: {n.op for n in nodes.values() if kind in n.device} for kind in ("CPU", "GPU")}
-    return Placement(ops, _sizes(nodes, readers, feeds))
+    return Placement(ops, _sizes(nodes, readers, feeds) | in_loops)

@@ -70,11 +70,16 @@ def bags(ids, weights=None, **options):
     return multi_hot(ids, 9, counts=True, weights=weights, **options)
 
 
-def fused(encode):
+def fused(encode, width=3200):
     def product(ids, matrix):
-        return encode(ids) @ tf.ensure_shape(matrix, [3200, 2])
+        return encode(ids) @ tf.ensure_shape(matrix, [width, 2])
 
-    return [with_gradient(product), np.ones((3200, 2), np.float32)]
+    return [with_gradient(product), np.ones((width, 2), np.float32)]
+
+
+def through_fused_head(ids, hidden):
+    loss = losses.SparseCategoricalCrossentropy(True, **SMOOTH, fuse=True)
+    return loss(ids, tf.ensure_shape(hidden, [None, None, 9]) @ tf.ones([9, 9]))
 
 
 def counted(make, *args, **options):
@@ -117,6 +122,7 @@ ON_IDS = {
     "OneHotColumns": [layers.OneHotColumns([9, 9])],
     "OneHotDense": [with_gradient(through_dense), np.ones((18, 4), np.float32)],
     "one_hot_columns, fused": fused(lambda x: one_hot_columns(x, [1600] * 2)),
+    "one_hot_columns, fused and narrow": fused(lambda x: one_hot_columns(x, [20] * 2), 40),
     "one_hot, fused and flattened": fused(lambda x: tf.reshape(one_hot(x, 1600), [-1, 3200])),
     "multi_hot, fused": fused(lambda x: multi_hot(x, 3200)),
     "multi_hot, fused and ragged": fused(lambda x: multi_hot(ragged(x), 3200)),
@@ -130,6 +136,7 @@ ON_IDS = {
         with_gradient(losses.SparseCategoricalCrossentropy(True, **SMOOTH)),
         CHANCES,
     ],
+    "SparseCategoricalCrossentropy, fused": [with_gradient(through_fused_head), CHANCES],
     "sparse_categorical_crossentropy": [
         with_gradient(lambda y, p: losses.sparse_categorical_crossentropy(y, p, axis=1, **SMOOTH)),
         CHANCES.transpose(0, 2, 1),
@@ -150,7 +157,7 @@ ON_STRINGS = {
     "OneHotChars": masked(layers.OneHotChars("AC", mask=True)),
     "OneHotTable": lambda x: TABLE({"a": x, "b": tf.strings.length(x)}),
     "TableEmbedding": lambda x: EMBEDDING.stateless_call(
-        [tf.ones([3, 2])], [], {"a": x, "b": tf.strings.length(x)}
+        [tf.ones([3, 2])], [], {"a": x, "b": tf.strings.to_hash_bucket_fast(x, 3)}
     )[0],
 }
 TABLE = layers.OneHotTable({"a": ["AC"], "b": [1, 2]})

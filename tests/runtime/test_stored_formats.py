@@ -115,6 +115,7 @@ def test_a_keras_file_keeps_its_losses():
 
 @pytest.mark.parametrize("name", [name for name in STORED if "logs" in STORED[name]])
 def test_a_keras_file_keeps_its_metrics(name):
+    skip_if_keras_is_too_old(name)
     model, facts = keras.saving.load_model(FIXTURES / name), STORED[name]
     (x,), labels = arrays(facts["inputs"]).values(), {"scores": np.array(facts["labels"])}
     logs = model.evaluate(x, labels, verbose=0, return_dict=True)

@@ -18,8 +18,9 @@ from .head import Head, gradient_type
 # A block has about this many logits, within the limits below on its positions.
 _LOGITS = 2**23
 # Each trip also passes over the whole matrix and its gradient. With 64,000 classes of width 256,
-# that adds a fifth to the time of 256 positions. XLA keeps more copies of a block in memory.
-_FEWEST, _FEWEST_UNDER_XLA, _MOST = 384, 256, 1024
+# that adds a fifth to the time of 256 positions, and a twentieth to that of 300.
+# XLA keeps more copies of a block in memory.
+_FEWEST, _FEWEST_UNDER_XLA, _MOST = 304, 256, 1024
 
 # Takes a block's logits and its positions' places. Gives vectors, with an entry for each.
 Figures = Callable[[tf.Tensor, tf.Tensor], Sequence[tf.Tensor]]
