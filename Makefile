@@ -45,7 +45,7 @@ wheel: $(VENV)/.wheel build/manylinux/conda-meta
 
 # TensorFlow itself uses CUDA 12. The next `make build` goes back to your own nvcc.
 test-nvcc12: build/nvcc12/conda-meta
-	CUDA_HOME=$(CURDIR)/build/nvcc12 TF_ONEHOT_CUDA=1 $(MAKE) test ARGS=tests/install/test_cuda_build.py
+	CUDA_HOME=$(CURDIR)/build/nvcc12 TF_ONEHOT_CUDA=1 $(MAKE) test ARGS='-m "" tests/install/test_cuda_build.py'
 
 soak: build
 	$(PY) -m tests.soak $(ARGS)

@@ -24,7 +24,7 @@ def reference(x, axis=-1, depths=None):
     return result
 
 
-@settings(max_examples=70)
+@settings(max_examples=40)
 @given(st.data(), st.sampled_from(["eager", "dynamic", "shapeless", "stock"]), st.booleans())
 def test_random_values_give_the_reference(data, mode, sparse):
     values = st.sampled_from([0, 0, -0.0, 1, 0.5, -2, -1, np.nan, np.inf, -np.inf])

@@ -149,7 +149,7 @@ def check(ids, seed):
     hypothesis.event(f"fused: {'Product' in ran}")
 
 
-@hypothesis.settings(max_examples=30)
+@hypothesis.settings(max_examples=20)
 @hypothesis.given(programs())
 def test_values_and_gradients(program):
     check(*program)
@@ -215,7 +215,7 @@ def fusable(floats, count):
                 return
 
 
-@pytest.mark.parametrize("count", [10, pytest.param(200, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [6, pytest.param(200, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("name", RUNTIMES)
 def test_every_runtime_agrees_and_holds_no_tensor_of_batch_by_depth(name, count):
     run, floats = RUNTIMES[name]

@@ -61,6 +61,7 @@ def test_the_library_has_no_dynamic_cuda_symbol_or_dependency():
     assert "libcu" not in shell("readelf", "--dynamic", library.path)
 
 
+@pytest.mark.slow
 @pytest.mark.toolchain
 @with_cuda
 def test_no_kernel_spills_registers_on_any_architecture(tmp_path):
@@ -141,7 +142,7 @@ def test_a_compiler_that_nvcc_refuses_ends_only_a_build_that_requires_cuda(monke
 
 @pytest.mark.toolchain
 @with_cuda
-@pytest.mark.parametrize("wanted", ["auto", "1"])
+@pytest.mark.parametrize("wanted", ["auto", pytest.param("1", marks=pytest.mark.slow)])
 def test_an_auto_build_goes_on_for_cpu_when_nvcc_fails_on_our_code(wanted, tmp_path):
     real = toolchain.find_cuda().nvcc
     script(tmp_path / "bin/nvcc", f'case "$*" in *launch.cu*) exit 1;; esac; exec {real} "$@"')

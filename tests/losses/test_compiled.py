@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from tests.losses.support import sample
 from tests.metrics.support import assert_figures, expected
+from tests.support import crossed
 from tf_onehot import losses, metrics
 from tf_onehot.losses import SparseCategoricalCrossentropy, SparseDice, SparseDiceCrossentropy
 
@@ -32,8 +33,7 @@ def logs_of(model, x=LOGITS, y=LABELS, **options):
     return model.evaluate(x, y, batch_size=4, verbose=0, return_dict=True, **options)
 
 
-@pytest.mark.parametrize("mode", MODES)
-@pytest.mark.parametrize("kind", ["metrics", "weighted_metrics"])
+@crossed(kind=["metrics", "weighted_metrics"], mode=list(MODES))
 def test_metrics_leave_out_what_the_loss_ignores(kind, mode):
     listed = [
         "accuracy",

@@ -178,7 +178,10 @@ IDS = np.random.default_rng(0).integers(CLASSES, size=(20, 6), dtype=np.int32)
 NEXT = IDS * 7 % 11
 
 
-@pytest.mark.parametrize(("tied", "xla"), [(False, False), (True, False), (True, True)])
+@pytest.mark.parametrize(
+    ("tied", "xla"),
+    [(False, False), pytest.param(True, False, marks=pytest.mark.slow), (True, True)],
+)
 def test_a_model_trains_to_the_same_perplexity(tied, xla, tmp_path):
     plain, fused = (language_model(fuse, tied, jit_compile=xla) for fuse in (False, True))
     fits = [x.fit(IDS, NEXT, 10, 12, shuffle=False, verbose=0).history for x in (plain, fused)]

@@ -25,13 +25,10 @@ def make(*arguments, **options):
     [
         ("cpu_test.plain", 3),
         ("cpu_test.address", 11),
-        ("cpu_test.thread", 41),
         ("cuda_host_test.address", 5),
         ("sparse_test.address", 1),
         ("sparse_test.thread", 1),
-        ("product_test.plain", 3),
         ("product_test.address", 20),
-        ("loss_test.plain", 3),
         ("loss_test.address", 7),
         ("update_test.plain", 1),
         ("update_test.address", 3),

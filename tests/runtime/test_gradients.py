@@ -159,6 +159,7 @@ def test_a_loaded_graph_is_differentiated_through_its_stock_form(depth, tmp_path
     assert_same(with_tape(tf.saved_model.load(tmp_path).f)(*arguments), expected)
 
 
+@pytest.mark.slow
 @pytest.mark.toolchain
 def test_an_op_may_have_any_attrs_several_outputs_and_a_marked_gradient(tmp_path):
     flags = [*toolchain.find_flags()["glue"], "-O0", "-w", *tf.sysconfig.get_compile_flags()]

@@ -165,7 +165,10 @@ def test_numbers_have_the_gradient_of_their_scaling(mode):
     assert [x.numpy().tolist() for x in run(mode, gradients, *columns)] == expected
 
 
-@pytest.mark.parametrize("runtime", ["tensorflow", "litert", "onnxruntime"])
+@pytest.mark.parametrize(
+    "runtime",
+    ["tensorflow", *(pytest.param(x, marks=pytest.mark.slow) for x in ("litert", "onnxruntime"))],
+)
 def test_a_table_too_large_to_copy_is_exported_and_converted(runtime, tmp_path):
     table = OneHotTable(
         {"s": [f"w{i}" for i in range(150_000)], "t": ["a", "w7"], "n": [3, 10**12]}
