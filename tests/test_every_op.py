@@ -70,7 +70,7 @@ def test_op_definitions_take_the_types_that_python_does(op):
 def test_raw_ops_are_documented(name):
     text = getattr(tf_onehot.raw_ops, name).__doc__
     assert re.search("(indices|strings): ", text) and "TODO" not in text
-    assert name in (ROOT / "docs/raw_ops.md").read_text()
+    assert name in (ROOT / "docs/reference/raw_ops.md").read_text()
 
 
 @pytest.mark.parametrize("mode", [mode for mode in MODES if mode != "eager"])
@@ -131,7 +131,7 @@ def _ops_of(graph):
     return {(node.op, tf.as_dtype(node.attr["T"].type)) for node in nodes if node.attr["T"].type}
 
 
-@pytest.mark.parametrize("is_deterministic", [False, True])
+@pytest.mark.parametrize("is_deterministic", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_no_stock_form_leaves_a_gpu_for_a_scatter_or_a_split(is_deterministic, monkeypatch):
     """TensorFlow's GPU kernels for these copy to the host, or do not exist."""
     for module in (columns_module, multi_hot_module, hot):

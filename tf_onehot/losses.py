@@ -1,4 +1,9 @@
-"""Keras losses that take ids, never build their one-hot, and wholly ignore a void label."""
+"""Keras losses that take labels as ids, and can ignore a label such as padding.
+
+>>> loss = tf_onehot.losses.SparseCategoricalCrossentropy(from_logits=True, ignore_class=0)
+>>> round(float(loss([1, 0], [[0.0, 0.0], [9.0, 1.0]])), 4)
+0.6931
+"""
 
 import warnings
 from collections.abc import Mapping, Sequence
@@ -52,12 +57,23 @@ def sparse_categorical_crossentropy(
     *,
     class_weight: Sequence[float] | Mapping[int, float] | None = None,
 ) -> tf.Tensor:
-    """`SparseCategoricalCrossentropy` for each position: float32, or float64 if `y_pred` is.
+    """The cross-entropy of each position, as float32, or as float64 if `y_pred` is.
+
+    Give `compile` the class `SparseCategoricalCrossentropy` instead.
 
     >>> tf_onehot.losses.sparse_categorical_crossentropy(
     ...     [1, -100], [[0.0, 0.0], [7.0, float("nan")]], from_logits=True, ignore_class=-100
     ... ).numpy()
     array([0.6931472, 0. ], dtype=float32)
+
+    Args:
+        y_true: The labels, as ids, in the shape of `y_pred` without its class axis.
+        y_pred: The predictions.
+        from_logits: Whether `y_pred` holds logits rather than probabilities.
+        ignore_class: A label, or a list of them, whose positions have a loss of 0.
+        axis: The axis of `y_pred` that holds the classes.
+        label_smoothing: The share of each target that is spread over all classes.
+        class_weight: A weight for each class, or a dict in which absent classes weigh 1.
     """
     ignore_class = as_ignore_class(ignore_class)
     axis, smoothing = as_int(axis, "axis"), as_smoothing(label_smoothing)
@@ -79,10 +95,19 @@ def sparse_dice(
     ignore_class: IgnoreClass = None,
     axis: int = -1,
 ) -> tf.Tensor:
-    """`SparseDice` for each sample: float32, or float64 if `y_pred` is.
+    """The Dice loss of each sample, as float32, or as float64 if `y_pred` is.
+
+    Give `compile` the class `SparseDice` instead, which also defines this loss.
 
     >>> tf_onehot.losses.sparse_dice([[0, 1]], [[[1.0, 0.0], [1.0, 0.0]]]).numpy()
     array([0.6666666], dtype=float32)
+
+    Args:
+        y_true: The labels, as ids, in the shape of `y_pred` without its class axis.
+        y_pred: The predictions.
+        from_logits: Whether `y_pred` holds logits rather than probabilities.
+        ignore_class: A label, or a list of them, whose positions are left out.
+        axis: The axis of `y_pred` that holds the classes.
     """
     if mask_of(y_pred) is not None:  # `compile` would apply it again, to the samples' losses.
         raise ValueError("`y_pred` must have no Keras mask, got one: use the class `SparseDice`")
@@ -161,7 +186,7 @@ class SparseCategoricalCrossentropy(_IdLoss):
         ignore_class: A label, or a list of them, that adds nothing to the loss, its divisor or
             its gradient. Any other that names no class is an error, or under XLA a loss of NaN.
         reduction: As for Keras's losses.
-        axis: That of `y_pred`'s classes. `y_true` lacks it, or has a 1 there.
+        axis: The axis of `y_pred` that holds the classes. `y_true` lacks it, or has a 1 there.
         label_smoothing: The share of each target that is spread over all classes.
         name: As for Keras's losses.
         dtype: The type of the result, and that `y_pred` is cast to. The default is `floatx`.
@@ -236,7 +261,7 @@ class SparseDice(_IdLoss):
             sample with no others is left out of the mean. Any other label that names no class is
             an error, or under XLA a loss of NaN.
         reduction: As for Keras's losses, over the samples, which lie along the first axis.
-        axis: That of `y_pred`'s classes. `y_true` lacks it, or has a 1 there.
+        axis: The axis of `y_pred` that holds the classes. `y_true` lacks it, or has a 1 there.
         name: As for Keras's losses.
         dtype: The type of the result, and that `y_pred` is cast to. The default is `floatx`.
         class_weight: A weight for each class, or a dict in which absent classes weigh 1, for a
@@ -278,10 +303,18 @@ class SparseDiceCrossentropy(_IdLoss):
     1.1931
 
     Args:
+        from_logits: Whether `y_pred` holds logits rather than probabilities.
+        ignore_class: A label, or a list of them, whose positions are left out of both losses.
+        reduction: As for Keras's losses.
+        axis: The axis of `y_pred` that holds the classes.
+        name: As for Keras's losses.
+        dtype: The type of the result, and that `y_pred` is cast to. The default is `floatx`.
         dice_weight: What the Dice loss is multiplied by.
+        label_smoothing: The share of each target that the cross-entropy spreads over all classes.
+        class_weight: A weight for each class in both losses, or a dict in which absent classes
+            weigh 1.
         dice_class_weight: In place of `class_weight`, for the Dice loss alone. `{0: 0}` leaves
             the background out of Dice, while the cross-entropy still learns it.
-        label_smoothing: For the cross-entropy alone. Every other argument is given to both.
     """
 
     _OPTIONS = ("dice_weight", "label_smoothing", "class_weight", "dice_class_weight")

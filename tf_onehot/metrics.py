@@ -1,4 +1,8 @@
-"""Keras metrics that take ids as the losses do, and wholly ignore a void label."""
+"""Keras metrics that take labels as ids, and can ignore a label such as padding.
+
+>>> float(tf_onehot.metrics.SparseCategoricalAccuracy(ignore_class=0)([1, 0], [[0, 9], [0, 9]]))
+1.0
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -78,8 +82,8 @@ class SparseCategoricalAccuracy(_IdMetric):
         ignore_class: A label, or a list of them, whose positions count for nothing. Any other
             that names no class is an error, or under XLA a result of NaN. Under `compile`, the
             labels that one of our losses ignores are added to these.
-        k: How many classes may be tried. Equals go in the order of their classes.
-        axis: That of `y_pred`'s classes. `y_true` lacks it, or has a 1 there.
+        k: How many of the best classes count as a hit. Ties go to the first class.
+        axis: The axis of `y_pred` that holds the classes. `y_true` lacks it, or has a 1 there.
         name: The default is Keras's, or for `k=5` "sparse_top_5_categorical_accuracy".
         dtype: The type of the result. The default is `floatx`.
     """
@@ -117,8 +121,12 @@ class Perplexity(_IdMetric):
     4.0
 
     Args:
-        from_logits: As for `losses.SparseCategoricalCrossentropy`.
-        ignore_class: As for `SparseCategoricalAccuracy`, as are the rest.
+        from_logits: Whether `y_pred` holds logits rather than probabilities.
+        ignore_class: A label, or a list of them, whose positions do not count. Under `compile`,
+            the labels that one of our losses ignores are added to these.
+        axis: The axis of `y_pred` that holds the classes.
+        name: The metric's name in logs.
+        dtype: The type of the result. The default is `floatx`.
     """
 
     _OPTIONS = ("from_logits",)
@@ -205,11 +213,14 @@ class IoU(_Overlap):
         num_classes: The size of `y_pred` along `axis`.
         target_class_ids: The classes to score, as in Keras's `IoU`. The default is all of them.
             Positions of the other classes still count against these.
-        ignore_class: As for `SparseCategoricalAccuracy`, as are `axis` and `dtype`. An ignored
-            class is in no average.
+        ignore_class: A label, or a list of them, whose positions do not count. Under `compile`,
+            the labels that one of our losses ignores are added to these.
+        axis: The axis of `y_pred` that holds the classes.
         average: "macro" for the mean over the classes that were chosen or labelled, "weighted" to
             weigh them by their labels, or "micro" to pool them. None gives each class's own, or
-            NaN for one that was neither, or is ignored.
+            NaN for one that was neither. An ignored class has NaN too, and is in no average.
+        name: The metric's name in logs.
+        dtype: The type of the result. The default is `floatx`.
     """
 
     _NAME = "iou"
@@ -220,10 +231,19 @@ class IoU(_Overlap):
 
 @_serializable
 class F1Score(_Overlap):
-    """scikit-learn's `f1_score`, or the Dice score of the best classes. It takes `IoU`'s arguments.
+    """The F1 or Dice score of the best classes and the labels: scikit-learn's `f1_score`.
 
     >>> float(tf_onehot.metrics.F1Score(2, average="micro")([0, 1], [[9, 0], [9, 0]]))
     0.5
+
+    Args:
+        num_classes: The number of classes in `y_pred`.
+        target_class_ids: The classes to score. The default is all of them.
+        ignore_class: A label, or a list of them, whose positions do not count.
+        axis: The axis of `y_pred` that holds the classes.
+        average: "macro", "weighted" or "micro", or None for each class's score, as for `IoU`.
+        name: The metric's name in logs.
+        dtype: The type of the result. The default is `floatx`.
     """
 
     _NAME = "f1_score"

@@ -1,4 +1,8 @@
-"""Keras optimizers that leave alone each row whose gradient is all zero."""
+"""Keras optimizers that skip each row of a matrix whose gradient is all zero.
+
+>>> model = keras.Sequential([keras.layers.Embedding(1_000_000, 8), keras.layers.Dense(1)])
+>>> model.compile(tf_onehot.optimizers.LazyAdam(0.01), "mse")
+"""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -61,16 +65,25 @@ class _Lazy(keras.optimizers.Optimizer):
 class LazyAdam(_Lazy, keras.optimizers.Adam):
     """`keras.optimizers.Adam`, but a matrix's row whose gradient is all zero is left alone.
 
-    So are its slots: its momentum neither moves it nor fades. That is not Adam, and may train
-    otherwise. The correction for bias counts all steps, not the row's own.
+    That row's momentum neither moves it nor fades, so this is not Adam: tune the learning rate
+    again. The correction for bias counts all steps, not the row's own.
 
-    >>> import tensorflow as tf
     >>> matrix = tf.Variable([[1.0], [1.0]])
     >>> optimizer = tf_onehot.optimizers.LazyAdam(0.25)
     >>> optimizer.apply([tf.constant([[2.0], [0.0]])], [matrix])
     >>> optimizer.apply([tf.constant([[0.0], [0.0]])], [matrix])
     >>> matrix.numpy().round(4).tolist()
     [[0.75], [1.0]]
+
+    Args:
+        learning_rate: A number, a schedule, or a function that returns a number.
+        beta_1, beta_2: The decay rates of the first and second moments.
+        epsilon: A small number that is added to the divisor.
+        amsgrad: Whether to divide by the largest second moment so far.
+        weight_decay, clipnorm, clipvalue, global_clipnorm, use_ema, ema_momentum,
+        ema_overwrite_frequency, loss_scale_factor, gradient_accumulation_steps, name, **kwargs:
+            As for any Keras optimizer. Weight decay, an EMA, accumulation and a global norm
+            pass over every row.
     """
 
     def _rule(self, rate: tf.Tensor) -> _Rule:
@@ -90,8 +103,24 @@ class LazyAdam(_Lazy, keras.optimizers.Adam):
 class LazyAdagrad(_Lazy, keras.optimizers.Adagrad):
     """`keras.optimizers.Adagrad`, at the cost of the rows that a batch reads.
 
-    Adagrad does not move a row whose gradient is zero, so the results are its own on the dense
-    gradient. Unlike it, this sums an `Embedding`'s repeated slices before it squares them.
+    The results are those of Adagrad on a dense gradient. Where a batch repeats an id of an
+    `Embedding`, this sums its gradients before squaring them, and Keras does not.
+
+    >>> matrix = tf.Variable([[1.0], [1.0]])
+    >>> optimizer = tf_onehot.optimizers.LazyAdagrad(0.25, initial_accumulator_value=0)
+    >>> optimizer.apply([tf.constant([[2.0], [0.0]])], [matrix])
+    >>> matrix.numpy().round(4).tolist()
+    [[0.75], [1.0]]
+
+    Args:
+        learning_rate: A number, a schedule, or a function that returns a number.
+        initial_accumulator_value: Where each sum of squared gradients starts. With a mean loss,
+            about 1e-5 suits rare rows better than the default.
+        epsilon: A small number that is added to the divisor.
+        weight_decay, clipnorm, clipvalue, global_clipnorm, use_ema, ema_momentum,
+        ema_overwrite_frequency, loss_scale_factor, gradient_accumulation_steps, name, **kwargs:
+            As for any Keras optimizer. Weight decay, an EMA, accumulation and a global norm
+            pass over every row.
     """
 
     def _rule(self, rate: tf.Tensor) -> _Rule:
@@ -103,6 +132,25 @@ class LazyFtrl(_Lazy, keras.optimizers.Ftrl):
     """`keras.optimizers.Ftrl`, but a matrix's row whose gradient is all zero is left alone.
 
     So a row that is never read keeps its initial value, where Ftrl would make it zero.
+
+    >>> matrix = tf.Variable([[0.0], [1.0]])
+    >>> optimizer = tf_onehot.optimizers.LazyFtrl(0.25, initial_accumulator_value=0)
+    >>> optimizer.apply([tf.constant([[2.0], [0.0]])], [matrix])
+    >>> matrix.numpy().round(4).tolist()
+    [[-0.25], [1.0]]
+
+    Args:
+        learning_rate: A number, a schedule, or a function that returns a number.
+        learning_rate_power: How the rate falls as gradients add up. 0 keeps it fixed.
+        initial_accumulator_value: Where each sum of squared gradients starts.
+        l1_regularization_strength: The L1 penalty, which sets small weights to zero.
+        l2_regularization_strength: The L2 penalty that stabilises the steps.
+        l2_shrinkage_regularization_strength: The L2 penalty on the size of the weights.
+        beta: A number that is added to the divisor of each weight's own rate.
+        weight_decay, clipnorm, clipvalue, global_clipnorm, use_ema, ema_momentum,
+        ema_overwrite_frequency, loss_scale_factor, gradient_accumulation_steps, name, **kwargs:
+            As for any Keras optimizer. Weight decay, an EMA, accumulation and a global norm
+            pass over every row.
     """
 
     def _rule(self, rate: tf.Tensor) -> _Rule:

@@ -1,5 +1,5 @@
-// Which node of ours can stand in for a stock one. docs/deployment.md gives the
-// marker's format.
+// Which node of ours can stand in for a stock one. docs/contributing/formats.md
+// gives the marker's format.
 #ifndef TF_ONEHOT_CC_GRAPH_MARKER_H_
 #define TF_ONEHOT_CC_GRAPH_MARKER_H_
 

@@ -118,7 +118,7 @@ Type ToType(tf::DataType dtype) {
 }
 
 Ids ToIds(const tf::Tensor& indices, int64_t ignore_index) {
-  // An id beyond int32 lights nothing anyway.
+  // An id beyond int32 names no class anyway.
   const bool matters = ignore_index >= 0 && ignore_index <= INT32_MAX;
   return {indices.data(), ToType(indices.dtype()),
           matters ? static_cast<int32_t>(ignore_index) : -1};

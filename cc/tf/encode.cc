@@ -128,14 +128,14 @@ REGISTER_OP("TfOnehot>OneHot")
     .Doc(R"doc(
 Encodes each id along a new axis.
 
-An id outside `[0, depth)`, a fraction or a NaN lights nothing.
+An id outside `[0, depth)`, a fraction or a NaN gives a row of `off_value`.
 
 indices: Ids of any shape.
 depth: A scalar, 0 or more: the length of the new axis.
 on_value: A scalar for where an id matches.
 off_value: A scalar for everywhere else.
 axis: Where the new axis goes. A negative one counts from the end.
-ignore_index: An id that lights nothing. A negative one means none.
+ignore_index: An id to leave out. A negative one means none.
 )doc");
 
 class OneHotOp : public EncoderOp {
@@ -246,7 +246,7 @@ weights: No tensor, or one in the shape of `indices` that holds what each id
   adds in place of 1. Needs `counts`.
 counts: Whether a cell says how often its id occurs, rather than whether.
 T: The result's type. Integer types saturate.
-ignore_index: An id that lights nothing. A negative one means none.
+ignore_index: An id to leave out. A negative one means none.
 )doc");
 
 class MultiHotOp : public EncoderOp {
@@ -340,7 +340,7 @@ Encodes each column of a table, side by side.
 indices: Ids whose last axis has one column for each of `depths`.
 depths: The number of classes in each column.
 T: The result's type.
-ignore_index: An id that lights nothing. A negative one means none.
+ignore_index: An id to leave out. A negative one means none.
 )doc");
 
 class ColumnsOp : public EncoderOp {
@@ -469,7 +469,7 @@ REGISTER_OP("TfOnehot>FirstBadId")
     .Attr("TI: {" TF_ONEHOT_REALS "}")
     .SetShapeFn(tf::shape_inference::ScalarShape)
     .Doc(R"doc(
-Finds the first id that would light nothing.
+Finds the first id that names no class.
 
 indices: Ids of any shape.
 depths: A scalar, or one depth for each column of the last axis.

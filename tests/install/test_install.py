@@ -2,6 +2,7 @@
 
 import re
 import sys
+import sysconfig
 import zipfile
 
 import pytest
@@ -24,9 +25,11 @@ def fresh_python(folder, *requirements):
 
 
 def check_installation(python):
-    """Runs the API page's first example, and returns the TensorFlow packages present."""
+    """Runs the encoders page's first example, and returns the TensorFlow packages present."""
     options = {"cwd": python.parent, "env": OUTSIDE}
-    example = re.search(r"```pycon\n(.*?)```", (ROOT / "docs/api.md").read_text(), re.S)[1]
+    example = re.search(
+        r"```pycon\n(.*?)```", (ROOT / "docs/reference/encoders.md").read_text(), re.S
+    )[1]
     (python.parent / "example.txt").write_text(example)
     assert "Test passed" in shell(python, "-m", "doctest", "-v", "example.txt", **options)
     report = shell(python, "-m", "tf_onehot", **options)
@@ -35,7 +38,8 @@ def check_installation(python):
 
 
 @pytest.mark.toolchain
-def test_a_wheel_installs_and_brings_the_tensorflow_that_it_was_built_for(tmp_path):
+@pytest.mark.parametrize("has_tensorflow", [True, pytest.param(False, marks=pytest.mark.slow)])
+def test_a_wheel_installs_with_the_tensorflow_that_it_was_built_for(has_tensorflow, tmp_path):
     # In the checkout and with its settings, so that compiled objects are reused.
     wheel_command = ["-m", "pip", "wheel", "--no-deps", "--wheel-dir", tmp_path, "."]
     shell(sys.executable, *wheel_command)
@@ -50,7 +54,12 @@ def test_a_wheel_installs_and_brings_the_tensorflow_that_it_was_built_for(tmp_pa
     for line in ("numpy<2.6", "keras>=3.12", "narwhals>=2.26"):
         assert f"Requires-Dist: {line}" in metadata
     assert f"Version: {tf_onehot.__version__}" in metadata
-    (installed,) = check_installation(fresh_python(tmp_path / "env", wheel))
+    python = fresh_python(tmp_path / "env")
+    if has_tensorflow:
+        (packages,) = tmp_path.glob("env/lib/*/site-packages")
+        (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    shell(python, *PIP, wheel, env=OUTSIDE)
+    (installed,) = check_installation(python)
     assert f"=={MINOR}." in installed
 
 

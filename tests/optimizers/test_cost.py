@@ -14,17 +14,19 @@ BATCH = tf.constant(IDS), tf.constant(LABELS)
 OURS = [name for name in FIRST if name != "stock"]
 
 
-def built(first):
-    model = compiled(first, LazyAdam())
+def built(first, **options):
+    model = compiled(first, LazyAdam(**options))
     model.optimizer.build(model.trainable_variables)
     model.train_step(BATCH)
     return model
 
 
 @needs_library
-@pytest.mark.parametrize("first", OURS)
-def test_the_executed_graph_has_no_dense_gradient_and_no_stock_form(first):
-    step = tf.function(built(first).train_step).get_concrete_function(BATCH)
+@pytest.mark.parametrize(
+    ("first", "options"), [*((x, {}) for x in OURS), (OURS[0], {"clipvalue": 0.5})]
+)
+def test_the_executed_graph_has_no_dense_gradient_and_no_stock_form(first, options):
+    step = tf.function(built(first, **options).train_step).get_concrete_function(BATCH)
     with tf.device("CPU"), context.collect_graphs(optimized=True) as graphs:
         step(BATCH)
     (graph,) = (each for each in graphs if any("UpdateRows" in x.op for x in each.node))

@@ -36,7 +36,7 @@ def test_the_kernel_runs_in_nested_functions_and_map_fn():
 @pytest.mark.parametrize("branch", [True, False])
 def test_int32_goes_through_both_branches_of_cond(branch, mode, control_flow, device):
     if (control_flow, device, mode) == ("functional", "GPU", "dynamic") and not ON_MOCK:
-        pytest.skip("TensorFlow mislabels where an unlowered If keeps int32: see docs/gpu.md")
+        pytest.skip("an unlowered If mislabels int32's memory: see docs/contributing/gpu.md")
 
     def choose(x, flag):
         return tf.cond(

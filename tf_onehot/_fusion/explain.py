@@ -198,7 +198,7 @@ def explain(model_or_function: Callable[..., Any], *inputs: Any) -> Report:
         *inputs: A batch for the model, or the function's arguments, or a `tf.data.Dataset` of them.
 
     Returns:
-        A list that prints as a table, with a record for each encoder, stock ones included. That
+        A list that prints as a table, with a record for each encoder, Keras's included. That
         has a `name`, a `width`, whether it is `fused`, and a `reason`. The reason says what is in
         the way, and is empty if the encoder is fused.
     """

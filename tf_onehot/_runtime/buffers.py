@@ -12,7 +12,12 @@ _release = library.function("ReleaseMemory", None)
 
 
 def release_memory() -> None:
-    """Hands idle output buffers back to the system. Live tensors are untouched."""
+    """Hands idle output buffers back to the system. Live tensors are untouched.
+
+    The memory of a large result is kept for the next call, up to `TF_ONEHOT_CACHE_MB` in all.
+
+    >>> tf_onehot.release_memory()
+    """
     _release()
 
 

@@ -11,7 +11,7 @@ _runs_of = library.function("KernelRuns", ctypes.c_int64, ctypes.c_char_p, other
 def kernel_runs() -> dict[str, int]:
     """How often each op of ours has run in this process. Without the library, all are 0.
 
-    Stock ops give the same results wherever ours cannot run, so this is how to see which did.
+    TensorFlow's ops give the same results wherever ours cannot run, so this shows which did.
 
     >>> before = tf_onehot.kernel_runs()["TfOnehot>OneHot"]
     >>> _ = tf_onehot.one_hot([0, 2], 3)

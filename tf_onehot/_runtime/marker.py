@@ -1,4 +1,4 @@
-"""Writes and reads markers, as cc/graph/marker.cc does. docs/deployment.md gives their format."""
+"""Writes and reads the markers of docs/contributing/formats.md, as cc/graph/marker.cc does."""
 
 import functools
 from collections.abc import Sequence

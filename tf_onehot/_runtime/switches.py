@@ -25,9 +25,14 @@ def accelerate(enabled: bool = True, *, fuse: bool = False) -> None:
     It affects graphs instantiated from now on: a function that has already been
     called keeps the kernel that it has. It is off by default.
 
+    >>> tf_onehot.accelerate(fuse=True)
+    >>> model = keras.Sequential([keras.layers.CategoryEncoding(1000), keras.layers.Dense(1)])
+    >>> [each.fused for each in tf_onehot.explain(model, [[7, 999]])]
+    [True]
+
     Args:
         enabled: False turns it off again, fusion included.
-        fuse: Whether a stock one-hot or bincount that feeds a matrix product is fused into
+        fuse: Whether TensorFlow's one-hot or bincount that feeds a matrix product is fused into
             it, as our own encoders are. Functions traced from now on stay so in every runtime,
             and when saved. Sums are then rounded in another order.
     """

@@ -122,6 +122,11 @@ class OneHotTable(TableInputLayer):
     def adapt(self, data: Any, columns: Sequence[str] | None = None) -> None:
         """Learns the columns of `data` afresh. Any `categories` that were given are only counted.
 
+        >>> table = tf_onehot.layers.OneHotTable()
+        >>> table.adapt({"size": ["S", "L"], "sold": [0, 1]}, columns=["size"])
+        >>> table.categories
+        {'size': ['L', 'S']}
+
         Args:
             data: A frame, a dict of columns, or a `tf.data.Dataset` of dicts, batched or not.
                 It is read once. After two seconds, a bar shows the progress.
@@ -131,15 +136,31 @@ class OneHotTable(TableInputLayer):
         self._table.adapt(data, columns)
 
     def get_feature_names(self) -> list[str]:
-        """A distinct name for each column of the result."""
+        """A distinct name for each feature, which is a column of the result.
+
+        >>> table = tf_onehot.layers.OneHotTable({"size": ["S", "L"]})
+        >>> table.get_feature_names()
+        ['size_S', 'size_L']
+        """
         return self._table.layout.feature_names()
 
     def get_feature_columns(self) -> list[str]:
-        """For each feature, the name of its column, or of its cross as "a_X_b"."""
+        """For each feature, the name of its column, or of its cross as "a_X_b".
+
+        >>> table = tf_onehot.layers.OneHotTable({"size": ["S", "L"]})
+        >>> table.get_feature_columns()
+        ['size', 'size']
+        """
         return self._table.layout.feature_columns()
 
     def get_inputs(self) -> dict[str, keras.KerasTensor]:
-        """A new `keras.Input` for each column, to begin a model with."""
+        """A new `keras.Input` for each column, to begin a model with.
+
+        >>> table = tf_onehot.layers.OneHotTable({"size": ["S", "L"]})
+        >>> inputs = table.get_inputs()
+        >>> keras.Model(inputs, table(inputs)).output_shape
+        (None, 2)
+        """
         layout = self._table.layout
         return {
             x.name: keras.Input([None] * x.is_list, dtype=x.dtype.name, name=name)
@@ -152,6 +173,13 @@ class OneHotTable(TableInputLayer):
 
         It works in `tf.data` too. A missing value is "" in text, -2**63 in integers and dates, and
         NaN in `numeric` or `bins`. Tags are padded with those. A date is seconds since 1970.
+
+        >>> table = tf_onehot.layers.OneHotTable({"size": ["S", "L"]})
+        >>> table.as_tensors([{"size": "L"}, {"size": None}])["size"].numpy().tolist()
+        [b'L', b'']
+
+        Args:
+            data: The rows. Columns that the table does not encode are left out.
         """
         return self._table.as_tensors(data, self.strict)
 
@@ -167,6 +195,11 @@ class OneHotTable(TableInputLayer):
         passthrough: Sequence[str] = (),
     ) -> tf.data.Dataset:
         """Batches of a frame or a dict, for `fit`, `evaluate` and `predict`.
+
+        >>> table = tf_onehot.layers.OneHotTable({"size": ["S", "L"]})
+        >>> batches = table.as_dataset({"size": ["L", "S"], "sold": [1, 0]}, "sold", shuffle=False)
+        >>> [labels.numpy().tolist() for columns, labels in batches]
+        [[1.0, 0.0]]
 
         Args:
             data: As for `as_tensors`. Its columns are copied once.
@@ -190,6 +223,13 @@ class OneHotTable(TableInputLayer):
 
         A value is None where a column's features are all zero, or the infrequent one is set. With
         `drop`, all zeros stand for the dropped category.
+
+        >>> table = tf_onehot.layers.OneHotTable({"size": ["S", "L"]})
+        >>> table.decode([[0, 1], [0, 0]])
+        {'size': ['L', None]}
+
+        Args:
+            encoded: A matrix with a column for each feature.
         """
         return decode(self._table.layout, encoded)
 

@@ -1,4 +1,5 @@
-// The encoders on CPU. docs/loops.md defines their words, with an example.
+// The encoders on CPU. docs/contributing/loops.md defines their words, with an
+// example.
 #ifndef TF_ONEHOT_CC_ENCODE_CPU_ENCODE_H_
 #define TF_ONEHOT_CC_ENCODE_CPU_ENCODE_H_
 

@@ -1,5 +1,5 @@
 // What one GPU thread does with one item, for every encoder kernel. Planes,
-// slabs and blocks are as in docs/loops.md.
+// slabs and blocks are as in docs/contributing/loops.md.
 #ifndef TF_ONEHOT_CC_ENCODE_CUDA_KERNELS_H_
 #define TF_ONEHOT_CC_ENCODE_CUDA_KERNELS_H_
 
