@@ -1,7 +1,7 @@
 """Tests the one wheel beside each TensorFlow and Python version: `make test-matrix`.
 
-Each gets an environment and a copy of the tree under build/matrix. uv finds the
-Pythons, or fetches them.
+Each gets an environment and a copy of the tree under build/matrix. The Pythons come
+from conda-forge, as the wheel's compilers do.
 """
 
 import argparse
@@ -48,7 +48,9 @@ def passes(combination: str) -> bool:
     tree, env, python = folder / "tree", folder / "env", folder / "env/bin/python"
     shutil.rmtree(folder, ignore_errors=True)
     requirements = [f"{distribution}=={minor}.*", "pip", "--group", "test"]
-    subprocess.run([*UV, "venv", "--python", python_version, str(env)], check=True)
+    fetch = ["micromamba", "create", "--yes", "--quiet", "--channel", "conda-forge", "--prefix"]
+    subprocess.run([*fetch, str(folder / "python"), f"python={python_version}"], check=True)
+    subprocess.run([str(folder / "python/bin/python"), "-m", "venv", str(env)], check=True)
     subprocess.run([*UV, "pip", "install", "--python", str(python), *requirements], check=True)
     if not _wheel_works(python, minor):
         return False

@@ -77,7 +77,7 @@ def build(tmp_path):
 
     def build(change="", fails=False, **variables):
         script = f"""
-import runpy, setuptools.command.bdist_wheel, sys
+import runpy, setuptools.command.bdist_wheel, setuptools.command.build_ext, sys
 from tools import toolchain
 {change}
 sys.argv = ["setup.py", "egg_info", "build_ext"]
