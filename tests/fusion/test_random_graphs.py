@@ -150,9 +150,24 @@ def check(ids, seed):
 
 
 @hypothesis.settings(max_examples=20)
+@hypothesis.example((np.zeros([0, 3], np.int32), 0))  # Weights in a batch known to be empty.
 @hypothesis.given(programs())
 def test_values_and_gradients(program):
     check(*program)
+
+
+@pytest.mark.parametrize("known", [True, False])
+def test_numbers_behind_a_factor_for_each_feature_get_their_gradient_alone(known):
+    def model(ids, numeric, matrix):
+        features = tf.concat([one_hot(ids, DEPTH), numeric], 1)
+        return features * tf.range(DEPTH + 2.0) @ matrix
+
+    args = tf.range(ROWS), whole_numbers(ROWS, 2), whole_numbers(DEPTH + 2, UNITS)
+    compare(model, *args, known=known)
+    concrete = trace(with_gradients(model), args, known)
+    assert not [
+        x for x in stock_tensors(concrete) if x[1] in ([ROWS, DEPTH + 2], [None, DEPTH + 2])
+    ]
 
 
 @pytest.mark.slow

@@ -22,7 +22,7 @@ REDUCTIONS = ["sum_over_batch_size", "sum", None, "mean_with_sample_weight", "me
 HEADS = {
     "bias": lambda x, w, b: tf.nn.bias_add(x @ w, b),
     "no bias": lambda x, w, b: x @ w,
-    "softmax": lambda x, w, b: tf.nn.softmax(b + x @ w),
+    "softmax": lambda x, w, b: keras.activations.softmax(b + x @ w),
     "tied, with a cap": lambda x, w, b: 3 * tf.tanh(x @ tf.transpose(tf.transpose(w) * 1) / 3),
     "tensordot": lambda x, w, b: tf.tensordot(x, w, 1) + b[None, None],
     "einsum": lambda x, w, b: tf.einsum("btd,vd->btv", x, tf.transpose(w)) * 0.5,

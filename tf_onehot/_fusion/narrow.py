@@ -28,6 +28,7 @@ class Term:
     Attributes:
         casts: For each cast on the way, the factor that came before it, and its type.
         masks: For each dropout on the way, where `rows` lay in a row then, and its length.
+        factors: For each vector on the way that scaled the features, where `rows` lay then.
     """
 
     upstream: tf.Tensor
@@ -36,18 +37,23 @@ class Term:
     scale: float = 1.0
     casts: tuple[tuple[float, tf.DType], ...] = ()
     masks: tuple[tuple[Dropout, np.ndarray, int], ...] = ()
+    factors: tuple[tuple[tf.Tensor, np.ndarray], ...] = ()
 
     def cut(self, width: int, begin: int, end: int) -> "Term":
         def own(x: np.ndarray) -> np.ndarray:
             return x.reshape(-1, width)[:, begin:end].ravel()
 
         masks = tuple((dropout, own(places), size) for dropout, places, size in self.masks)
-        return dataclasses.replace(self, rows=own(self.rows), masks=masks)
+        factors = tuple((vector, own(places)) for vector, places in self.factors)
+        return dataclasses.replace(self, rows=own(self.rows), masks=masks, factors=factors)
 
     def _finished(self, x: tf.Tensor, row: tf.Tensor, column: tf.Tensor) -> tf.Tensor:
         for dropout, places, size in self.masks:
             kept = dropout.keeps(row * constant(size, tf.int64) + _picked(places, column))
             x = tf.where(kept, x, constant(0, x.dtype))
+        for vector, places in self.factors:
+            features = _picked(places, column) % constant(vector.shape[0], tf.int64)
+            x *= tf.cast(take(vector, features), x.dtype)
         for scale, dtype in self.casts:
             x = tf.cast(_scaled(x, scale), dtype)
         return _scaled(x, self.scale)
@@ -129,6 +135,16 @@ def _cast(before: Gradient, op: tf.Operation) -> Gradient | None:
     )
 
 
+def _times_features(before: Gradient, x: tf.Tensor, vector: tf.Tensor) -> Gradient | None:
+    """`x * vector`, if `vector` has a factor for each feature of `x`, which `before` describes."""
+    width = x.shape[-1:].num_elements()
+    if not (width and vector.shape == [width]) or any(len(t.rows) % width for t in before.terms):
+        return None
+    return before.each(
+        lambda t: dataclasses.replace(t, factors=(*t.factors, (vector, np.arange(len(t.rows)))))
+    )
+
+
 def _is_unbroadcast(mask: tf.Tensor, x: tf.Tensor) -> bool:
     """A Jacobian stacks gradients on a new axis, and applies one mask to them all."""
     return x.shape.rank is not None and x.shape.rank == mask.shape.rank
@@ -167,6 +183,8 @@ def follow(
         return dataclasses.replace(before, shape=None)
     if op.type == "Mul" and (factor := scalar(op.inputs[1])) is not None:
         return before.each(lambda term: dataclasses.replace(term, scale=term.scale * factor))
+    if op.type == "Mul":
+        return _times_features(before, given, op.inputs[1])
     if op.type == "SelectV2" and op.inputs[0].op in dropouts and scalar(op.inputs[2]) == 0:
         if not _is_unbroadcast(op.inputs[0], given):
             return None

@@ -30,7 +30,8 @@ def read_rows(matrix: tf.Tensor, cells: tf.Tensor) -> tf.Tensor:
 
 def entry_terms(rows: tf.Tensor, entries: Entries) -> tf.Tensor:
     """Each entry's row of `rows` times its weight, or zeros. `rows` may broadcast."""
-    if entries.weights is not None:
+    # Grappler divides by zero where both sides of a product broadcast, and are known to be empty.
+    if entries.weights is not None and entries.cells.shape.num_elements() != 0:
         rows *= tf.expand_dims(tf.cast(entries.weights, rows.dtype), constant(-1, tf.int32))
     valid = tf.expand_dims(is_valid(entries.cells), constant(-1, tf.int32))
     return tf.where(valid, rows, constant(0, rows.dtype))
