@@ -6,4 +6,3 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 # Stock at its best: with oneDNN on, TensorFlow's allocator keeps large buffers.
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 os.environ["TF_ONEHOT_KERNELS"] = "1"  # Or stock might race itself.
-os.environ["CUDA_VISIBLE_DEVICES"] = "-1"  # `make gpu-check` measures the GPU.

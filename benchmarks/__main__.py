@@ -21,6 +21,8 @@ SECTIONS = [
     "encoders",
     "sweep",
 ]
+# These use a GPU if there is one. The others measure what only a CPU runs.
+ON_A_GPU = {"jobs", "fusion", "losses", "head", "encoders"}
 # TensorFlow logs these lines about CUDA and oneDNN before it reads its own log level.
 NOISE = re.compile(r"[IWE]\d{4} |WARNING: All log messages before")
 
@@ -39,7 +41,8 @@ settings = {"TF_CPP_MIN_LOG_LEVEL": "3", "TF_FORCE_GPU_ALLOW_GROWTH": "true", **
 for name in chosen:  # A process each: what one leaves in malloc's heap changes stock's times.
     command = [sys.executable, "-m", f"benchmarks.{name}"]
     command += [arguments.job] if arguments.job and name == "jobs" else []
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=settings) as section:
+    env = settings if name in ON_A_GPU else settings | {"CUDA_VISIBLE_DEVICES": "-1"}
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=env) as section:
         sys.stderr.writelines(line for line in section.stderr or () if not NOISE.match(line))
     if section.returncode:
         sys.exit(f"The section {name} failed.")

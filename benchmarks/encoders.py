@@ -11,7 +11,7 @@ import tensorflow as tf
 import tf_onehot
 
 from .job_cases import random_reads, stock_bases
-from .timing import MB, Call, check_agree, memset, print_table, race, traced
+from .timing import DEVICE, HAS_GPU, MB, Call, check_agree, memset, print_table, race, traced
 
 _Encode = Callable[[tf.Tensor], tf.Tensor]
 _Case = tuple[tf.Tensor, _Encode, _Encode]
@@ -50,10 +50,10 @@ def _saved(encode: _Encode, x: tf.Tensor) -> Call:
 
 def _allocated(call: Call) -> float:
     """Peak bytes in TensorFlow's allocator, which counts only large tensors, with oneDNN on."""
-    tf.config.experimental.reset_memory_stats("CPU:0")
-    before = tf.config.experimental.get_memory_info("CPU:0")["current"]
+    tf.config.experimental.reset_memory_stats(f"{DEVICE}:0")
+    before = tf.config.experimental.get_memory_info(f"{DEVICE}:0")["current"]
     call()
-    return tf.config.experimental.get_memory_info("CPU:0")["peak"] - before or np.nan
+    return tf.config.experimental.get_memory_info(f"{DEVICE}:0")["peak"] - before or np.nan
 
 
 def _measure(x: tf.Tensor, ours: _Encode, stock: _Encode) -> dict[str, float]:
@@ -65,9 +65,10 @@ def _measure(x: tf.Tensor, ours: _Encode, stock: _Encode) -> dict[str, float]:
         calls["stock, XLA"] = traced(stock, x, xla=True)
     check_agree(calls)
     size = ours(x).numpy().nbytes
-    times = race(calls | {"memset": memset(size)}, rounds=9)
+    has_floor = size > 32 * MB and not HAS_GPU  # `make gpu-check` has the GPU's floor.
+    times = race(calls | ({"memset": memset(size)} if has_floor else {}), rounds=9)
     we, they = (min(t for k, t in times.items() if k.startswith(s)) for s in ("ours", "stock"))
-    floor = {"`memset`": times["memset"]} if size > 32 * MB else {}
+    floor = {"`memset`": times["memset"]} if has_floor else {}
     return (
         {"MB": size / MB, "Ours": we, "Stock": they, "× stock": they / we}
         | floor

@@ -17,7 +17,7 @@ import tensorflow as tf
 
 import tf_onehot
 
-from .timing import Call, print_table, resident, traced
+from .timing import DEVICE, HAS_GPU, Call, memory, print_table, traced, wait_for_device
 
 WIDTH, CLASSES, IGNORED = 256, 64_000, -100
 # The number of positions, and the share of them that count.
@@ -66,10 +66,11 @@ def _work(way: str, xla: bool, positions: int, share: float) -> None:
     """Takes a step for each line that it is sent."""
     arrays = _arrays(positions, share)
     step = _in_torch(arrays) if way == TORCH else _in_tensorflow(way, xla, arrays)
-    before = resident("RSS")
+    before = memory(at_peak=False)
     for _ in sys.stdin:
         start, results = time.perf_counter(), step()
-        seconds, peak = time.perf_counter() - start, resident("HWM") - before
+        wait_for_device()
+        seconds, peak = time.perf_counter() - start, memory(at_peak=True) - before
         # Sizes of the loss and of the two smaller gradients, which take no memory to find.
         sizes = [float(np.abs(np.asarray(results[i])).sum()) for i in (0, 1, 3)]
         del results
@@ -98,9 +99,11 @@ if __name__ == "__main__" and sys.argv[1:]:
 elif __name__ == "__main__":
     rows = {}
     for xla in (False, True):
-        others = [TORCH] if importlib.util.find_spec("torch") and not xla else []
+        others = [TORCH] if importlib.util.find_spec("torch") and not (xla or HAS_GPU) else []
         for positions, share in CASES:
             name = f"{positions:,} positions, {share:.0%} count{', XLA' * xla}"
             rows[name] = _race([FUSED, UNFUSED, KERAS, *others], xla, positions, share)
         rows[f"8,192 positions, 100% count{', XLA' * xla}"] = _race([FUSED], xla, 8192, 1.0)
-    print_table("Milliseconds and peak memory for the loss and its gradients", rows)
+    print_table(
+        f"Milliseconds and peak memory on the {DEVICE} for the loss and its gradients", rows
+    )

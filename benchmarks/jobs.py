@@ -17,10 +17,9 @@ import tensorflow as tf
 
 from .job_cases import JOBS, KERAS, ON_ONE_HOT, OURS, UNFUSED, build
 from .job_plot import plot
-from .timing import MB, Call, check_agree, print_table, resident
+from .timing import DEVICE, HAS_GPU, Call, check_agree, memory, print_table, wait_for_device
 
 PLOT = Path("build/jobs.png")
-_HAS_GPU = bool(tf.config.list_physical_devices("GPU"))
 _WITH_HEADS = ["language model", "masked tokens"]
 # The others use only our losses and metrics, which no export holds.
 _SERVED = [name for name in JOBS if name not in (*_WITH_HEADS, "segmentation")]
@@ -32,8 +31,7 @@ def step_times(model: keras.Model, batches: tf.data.Dataset, seconds: float) -> 
     steps = model.steps_per_execution
 
     def note(batch: int, logs: Any) -> None:
-        if _HAS_GPU:
-            tf.test.experimental.sync_devices()
+        wait_for_device()
         ends.append(time.perf_counter())
         model.stop_training = len(ends) > 2 and ends[-1] > ends[0] + seconds
 
@@ -55,7 +53,7 @@ def _train(name: str, xla: bool) -> dict[str, float]:
     ways = {way: build(name, way, xla) for way in JOBS[name][1]}
     firsts = {way: _first_step(*built) for way, built in ways.items()}
     # A GPU may round a product's factors to TensorFloat-32.
-    check_agree({way: logs for way, (logs, _) in firsts.items()}, 1e-2 if _HAS_GPU else 1e-3)
+    check_agree({way: logs for way, (logs, _) in firsts.items()}, 1e-2 if HAS_GPU else 1e-3)
     for way, (_, moves) in firsts.items():
         if np.sum(moves != firsts[OURS][1]) >= np.count_nonzero(moves) / 20:
             raise SystemExit(f"{name}: {way} and ours take different steps")
@@ -71,19 +69,11 @@ def _with_gain(row: dict[str, float]) -> dict[str, float]:
     return row | {"× the faster": stock / row[OURS]}
 
 
-def _memory(at_peak: bool) -> float:
-    if _HAS_GPU:
-        return (
-            tf.config.experimental.get_memory_info("GPU:0")["peak" if at_peak else "current"] / MB
-        )
-    return resident("HWM" if at_peak else "RSS")
-
-
 def print_peak(name: str, way: str, xla: bool) -> None:
     """The most MB that three steps add, to the GPU if there is one. It needs a new process."""
-    built, before = build(name, way, xla), _memory(at_peak=False)
+    built, before = build(name, way, xla), memory(at_peak=False)
     step_times(*built, 0)
-    print(_memory(at_peak=True) - before)
+    print(memory(at_peak=True) - before)
 
 
 def _peak(*arguments: Any) -> int:
@@ -104,9 +94,9 @@ def _serve(name: str) -> dict[str, dict[str, Any]]:
         rows, _ = next(batches.unbatch().batch(1024).as_numpy_iterator())
         Path(folder, "rows").write_bytes(pickle.dumps(rows))
         # Memory takes a process for each, since an allocator may keep what it frees.
-        memory = {f"{way}, MB": ask(way) for way in ways}
+        sizes = {f"{way}, MB": ask(way) for way in ways}
         return {
-            f"{name}, {count}": _with_gain(times) | {k: round(v[count]) for k, v in memory.items()}
+            f"{name}, {count}": _with_gain(times) | {k: round(v[count]) for k, v in sizes.items()}
             for count, times in ask(*ways).items()
         }
 
@@ -120,13 +110,13 @@ def _announced(stage: str, names: Sequence[str]) -> Iterator[str]:
 def _main(wanted: str = "") -> None:
     if not (names := [name for name in JOBS if wanted.lower() in name.lower()]):
         raise SystemExit(f"No job is called {wanted!r}. The jobs are: {', '.join(JOBS)}.")
-    device, times, peaks = "GPU" if _HAS_GPU else "CPU", {}, {}
+    times, peaks = {}, {}
     for mode, xla in (("without XLA", False), ("with XLA", True)):
         times[mode] = {name: _train(name, xla) for name in _announced(f"Times {mode}", names)}
-        print_table(f"Milliseconds for a step of fit on the {device}, {mode}", times[mode])
+        print_table(f"Milliseconds for a step of fit on the {DEVICE}, {mode}", times[mode])
         for name in _announced(f"Memory {mode}", [x for x in names if x in _WITH_HEADS]):
             peaks[f"{name}, {mode}"] = {x: _peak(name, x, xla) for x in (OURS, UNFUSED, KERAS)}
-    print_table(f"Peak memory of a step of fit on the {device}, in MB", peaks)
+    print_table(f"Peak memory of a step of fit on the {DEVICE}, in MB", peaks)
     exported = _announced("Exports", [x for x in names if x in _SERVED])
     served = {case: row for name in exported for case, row in _serve(name).items()}
     print_table(

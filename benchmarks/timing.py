@@ -16,9 +16,17 @@ import tensorflow as tf
 Call = Callable[[], Any]
 
 MB = 10**6
+HAS_GPU = bool(tf.config.list_physical_devices("GPU"))
+DEVICE = "GPU" if HAS_GPU else "CPU"
 _THREADS = len(os.sched_getaffinity(0))
 _helpers = ThreadPoolExecutor(_THREADS)
 tf.get_logger().setLevel("ERROR")  # Each case traces anew, which TensorFlow warns of.
+
+
+def wait_for_device() -> None:
+    """A call returns before a GPU has done its work."""
+    if HAS_GPU:
+        tf.test.experimental.sync_devices()
 
 
 def race(calls: Mapping[str, Call], rounds: int = 15, burst: float = 0.02) -> dict[str, float]:
@@ -31,10 +39,12 @@ def race(calls: Mapping[str, Call], rounds: int = 15, burst: float = 0.02) -> di
         for name, call in calls.items():
             time.sleep(0.01)  # For the last contender's threads to stop spinning.
             call()
+            wait_for_device()
             times: list[float] = []
             stop = time.perf_counter() + burst
             while (start := time.perf_counter()) < stop or not times:
                 call()
+                wait_for_device()
                 times.append(time.perf_counter() - start)
             samples[name].append(statistics.median(times))
     return {name: statistics.median(times) * 1000 for name, times in samples.items()}
@@ -55,6 +65,14 @@ def resident(field: str) -> float:
     """This process's memory in MB: now with "RSS", or at its peak with "HWM"."""
     (found,) = re.findall(rf"Vm{field}:\s*(\d+) kB", Path("/proc/self/status").read_text())
     return int(found) * 1024 / MB
+
+
+def memory(at_peak: bool) -> float:
+    """MB in use on the GPU if there is one, or else in this process."""
+    if HAS_GPU:
+        used = tf.config.experimental.get_memory_info("GPU:0")
+        return used["peak" if at_peak else "current"] / MB
+    return resident("HWM" if at_peak else "RSS")
 
 
 def check_agree(calls: Mapping[str, Call], error: float = 0) -> None:
