@@ -4,7 +4,13 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tests.fusion.support import compare, fusion, trace, whole_numbers, without_markers
+from tests.fusion.support import (
+    compare,
+    fusion,
+    trace,
+    whole_numbers,
+    without_markers,
+)
 from tests.support import FLOATS, ID_TYPES, assert_same, counting, crossed, run_python
 from tests.table import as_ragged
 from tf_onehot import multi_hot, one_hot, one_hot_columns
@@ -395,3 +401,17 @@ def test_the_environment_turns_fusion_off_and_a_device_without_our_kernel_has_no
         )
         assert f"ran {op}.ran {op}.ran.ran." in output
     assert "TF_ONEHOT_FUSE must be 0 or 1" in run_python(script, TF_ONEHOT_FUSE="no", fails=True)
+
+
+def test_weighted_bags_that_only_grappler_knows_to_be_empty():
+    matrix = tf.Variable(tf.ones([1000, 4]))
+
+    @tf.function(input_signature=[tf.TensorSpec([None, 3], tf.int32), tf.TensorSpec([None, 3])])
+    def gradient(ids, weights):
+        with tf.GradientTape() as tape:
+            loss = tf.square(multi_hot(ids, 1000, counts=True, weights=weights) @ matrix)
+        return tape.gradient(loss, matrix)
+
+    stock = without_markers(gradient.get_concrete_function())
+    result = tf.function(lambda: stock(tf.zeros([0, 3], tf.int32), tf.zeros([0, 3])))()
+    np.testing.assert_array_equal(result, np.zeros([1000, 4]))

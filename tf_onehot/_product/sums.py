@@ -30,11 +30,13 @@ def read_rows(matrix: tf.Tensor, cells: tf.Tensor) -> tf.Tensor:
 
 def entry_terms(rows: tf.Tensor, entries: Entries) -> tf.Tensor:
     """Each entry's row of `rows` times its weight, or zeros. `rows` may broadcast."""
-    # Grappler divides by zero where both sides of a product broadcast, and are known to be empty.
-    if entries.weights is not None and entries.cells.shape.num_elements() != 0:
-        rows *= tf.expand_dims(tf.cast(entries.weights, rows.dtype), constant(-1, tf.int32))
-    valid = tf.expand_dims(is_valid(entries.cells), constant(-1, tf.int32))
-    return tf.where(valid, rows, constant(0, rows.dtype))
+    last = constant(-1, tf.int32)
+    valid = tf.expand_dims(is_valid(entries.cells), last)
+    terms = tf.where(valid, rows, zero := constant(0, rows.dtype))
+    if entries.weights is None:
+        return terms
+    # Weighed last: Grappler divides by zero where both sides of an empty product broadcast.
+    return terms * tf.where(valid, tf.expand_dims(tf.cast(entries.weights, rows.dtype), last), zero)
 
 
 def grouped(parts: Sequence[Part]) -> list[Entries]:
