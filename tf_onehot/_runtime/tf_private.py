@@ -4,6 +4,7 @@ import contextlib
 import functools
 import inspect
 import types
+import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -148,12 +149,17 @@ def is_stateful(op: tf.Operation) -> bool:
     return op._is_stateful
 
 
+@functools.lru_cache(1)
+def _has_imported_loop(graph: Callable[[], Any], version: int) -> bool:
+    entries = (each for each in graph().get_operations() if each.type == "Enter")
+    return not all(map(control_flow_util.IsInWhileLoop, entries))
+
+
 def is_in_v1_context(op: tf.Operation) -> bool:
     """Also if it may be: nothing says which ops are in a v1 loop that was imported."""
     if control_flow_util.IsInWhileLoop(op) or control_flow_util.IsInCond(op):
         return True
-    entries = (each for each in op.graph.get_operations() if each.type == "Enter")
-    return not all(map(control_flow_util.IsInWhileLoop, entries))
+    return _has_imported_loop(weakref.ref(op.graph), op.graph.version)
 
 
 def count_custom_results(op: tf.Operation) -> int:
