@@ -21,7 +21,7 @@ _HUGE_PAGES = Path("/sys/kernel/mm/transparent_hugepage/enabled")
 def _facts() -> dict[str, object]:
     return {
         "tf_onehot": __version__,
-        "library": library.path or f"none, so stock kernels run, because {library.absence}",
+        "library": library.path or f"none, so TensorFlow's kernels run, because {library.absence}",
         "TensorFlow": tf.__version__,
         "Keras": f"{keras.__version__} on {keras.backend.backend()}",
         "NumPy": np.__version__,
@@ -52,13 +52,13 @@ def _check(encode: Callable[[tf.Tensor, int], tf.Tensor], device: str) -> str:
     if not np.array_equal(result, ids[:, None] == np.arange(5)):
         return "FAILED: wrong result"
     ran = kernel_runs()["TfOnehot>OneHot"] > before
-    return "ok" if ran or not library.ops else "FAILED: the stock form ran"
+    return "ok" if ran or not library.ops else "FAILED: our kernel did not run"
 
 
 def main() -> int:
     devices = ["CPU"] + (["GPU"] if gpu_problems() and not any(gpu_problems().values()) else [])
     checks = {
-        f"{'kernel' if library.ops else 'stock'} on {device}, {mode}": _check(encode, device)
+        f"{'kernel' if library.ops else 'result'} on {device}, {mode}": _check(encode, device)
         for device in devices
         for mode, encode in (("eager", one_hot), ("graph", tf.function(one_hot)))
     }

@@ -93,7 +93,7 @@ def test_the_self_check_reports_the_build_and_that_the_kernel_ran():
 def test_the_self_check_notices_a_fallback():
     from tf_onehot.__main__ import _check
 
-    assert _check(tf.one_hot, "CPU") == "FAILED: the stock form ran"
+    assert _check(tf.one_hot, "CPU") == "FAILED: our kernel did not run"
 
 
 @pytest.mark.slow

@@ -155,5 +155,5 @@ def test_with_no_compiler_a_git_url_installs_and_the_demo_runs(tmp_path):
     assert "py3-none-any" in next(tmp_path.glob("*.dist-info/WHEEL")).read_text()
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     output = shell(sys.executable, "-m", "examples.flights", "--every", 6, cwd=tmp_path, env=env)
-    assert output.count("tf_onehot will use stock kernels") == 1
+    assert output.count("tf_onehot will use TensorFlow's kernels") == 1
     assert float(re.search(r"AUC (\S+), .* 0 fused steps", output)[1]) > 0.63

@@ -66,5 +66,5 @@ def test_results_are_the_same_and_what_is_saved_there_runs_our_kernels_here(tmp_
 
 def test_the_self_check_says_that_there_is_none():
     report = shell(sys.executable, "-m", "tf_onehot", env=environment(TF_ONEHOT_KERNELS="0"))
-    assert re.search("library: +none, so stock kernels run, because TF_ONEHOT_KERNELS is 0", report)
-    assert re.search(r"stock on CPU, eager: +ok\nstock on CPU, graph: +ok", report)
+    assert re.search("library: +none, so TensorFlow's .* because TF_ONEHOT_KERNELS is 0", report)
+    assert re.search(r"result on CPU, eager: +ok\nresult on CPU, graph: +ok", report)

@@ -123,7 +123,7 @@ class _Explainer:
         if not switches.current.fuse:
             return "fusion is off: unset TF_ONEHOT_FUSE"
         if encoder.type in STOCK_ENCODERS and not switches.current.fuse_stock:
-            return "it is stock: call `tf_onehot.accelerate(fuse=True)` first"
+            return "it is TensorFlow's own: call `tf_onehot.accelerate(fuse=True)` first"
         products = [end for end in ends if not isinstance(end, str)]
         return self._why_left(*products[0]) if products else "only its shape is read"
 

@@ -26,8 +26,8 @@ def gpu_problems() -> dict[str, bytes | None]:
 
 def _warn(cause: str, cure: str) -> None:
     warnings.warn(
-        f"tf_onehot will use stock kernels on the GPU, which are right but no faster: {cause}. "
-        f"To use its own, {cure}:\n  TF_ONEHOT_CUDA=1 {rebuild_command()}",
+        f"tf_onehot will use TensorFlow's kernels on the GPU, which are right but no faster: "
+        f"{cause}. To use its own, {cure}:\n  TF_ONEHOT_CUDA=1 {rebuild_command()}",
         RuntimeWarning,
         stacklevel=1,
     )
@@ -56,4 +56,4 @@ def is_traced_for_a_gpu() -> bool:
 
 def runs_stock_on_a_gpu() -> bool:
     """Whether a visible GPU lacks our kernels, so that the encoders' stock forms will run on it."""
-    return is_traced_for_a_gpu() and not gpus_are_usable()
+    return not gpus_are_usable() and is_traced_for_a_gpu()

@@ -61,8 +61,8 @@ def load() -> tuple[Path | None, ModuleType | None, str | None]:
     if wanted == "1":
         raise ImportError(f"TF_ONEHOT_KERNELS is 1, but {found}")
     warnings.warn(
-        "tf_onehot will use stock kernels, which are right but no faster (TF_ONEHOT_KERNELS=0 "
-        f"asks for that, with no warning), because {found}",
+        "tf_onehot will use TensorFlow's kernels, which are right but no faster "
+        f"(TF_ONEHOT_KERNELS=0 asks for that, with no warning), because {found}",
         RuntimeWarning,
         stacklevel=1,
     )
