@@ -8,7 +8,7 @@ NATIVE_HEADERS := $(shell find cc -name '*.h' -o -name '*.cuh') $(wildcard tests
 NATIVE_FLAGS := $(COMMON_FLAGS) -pthread -Wall -Wextra -Werror
 CPU_BASE := cc/base/parallel.cc cc/base/decode.cc
 
-FLAGS_address := -O1 -g1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
+FLAGS_address := -Og -g1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
 FLAGS_thread := -O1 -g1 -fsanitize=thread
 FLAGS_plain := $(LOOP_FLAGS)
 
