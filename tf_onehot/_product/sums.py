@@ -30,13 +30,10 @@ def read_rows(matrix: tf.Tensor, cells: tf.Tensor) -> tf.Tensor:
 
 def entry_terms(rows: tf.Tensor, entries: Entries) -> tf.Tensor:
     """Each entry's row of `rows` times its weight, or zeros. `rows` may broadcast."""
-    last = constant(-1, tf.int32)
-    valid = tf.expand_dims(is_valid(entries.cells), last)
-    terms = tf.where(valid, rows, zero := constant(0, rows.dtype))
-    if entries.weights is None:
-        return terms
-    # Weighed last: Grappler divides by zero where both sides of an empty product broadcast.
-    return terms * tf.where(valid, tf.expand_dims(tf.cast(entries.weights, rows.dtype), last), zero)
+    if entries.weights is not None:
+        rows *= tf.expand_dims(tf.cast(entries.weights, rows.dtype), constant(-1, tf.int32))
+    valid = tf.expand_dims(is_valid(entries.cells), constant(-1, tf.int32))
+    return tf.where(valid, rows, constant(0, rows.dtype))
 
 
 def grouped(parts: Sequence[Part]) -> list[Entries]:
@@ -141,8 +138,11 @@ def pad_rows(x: tf.Tensor) -> tf.Tensor:
 
 def entry_gradients(upstream: tf.Tensor, entries: Entries) -> tuple[tf.Tensor, tf.Tensor]:
     """For each entry, the row of the matrix that it adds to, and what it adds."""
-    cells, _, rows = entries
+    cells, weights, rows = entries
     rows = tf.expand_dims(upstream, -2) if rows is None else take(upstream, rows)
+    if weights is not None and entries.rows is None:
+        # Broadcast first: Grappler divides by zero where both sides of an empty product broadcast.
+        rows = entry_terms(rows, Entries(cells))
     terms = entry_terms(rows, entries)
     terms = tf.reshape(terms, join(tf.stack([tf.size(cells)]), tf.shape(upstream)[-1:]))
     return flatten(tf.maximum(cells, constant(0, tf.int64))), terms
