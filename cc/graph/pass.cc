@@ -38,6 +38,16 @@ bool OutlivesItsLoop(const Node* node) {
          absl::c_all_of(node->in_edges(), is_constant);
 }
 
+// TensorFlow exempts IdentityN from sharing a device with the variables that it
+// is given. So a saved marker may stay on a CPU while they load onto a GPU.
+bool HasItsVariablesOn(const Node& marker, const std::string& device) {
+  return absl::c_all_of(marker.in_edges(), [&](const Edge* edge) {
+    return edge->IsControlEdge() ||
+           marker.input_type(edge->dst_input()) != tf::DT_RESOURCE ||
+           edge->src()->assigned_device_name() == device;
+  });
+}
+
 class Swapper {
  public:
   Swapper(const tf::GraphOptimizationPassOptions& options, bool plain_too)
@@ -131,9 +141,10 @@ class Swapper {
     const int results = twin->op->output_arg_size();
     // IdentityN can be placed anywhere, even strings on a GPU.
     for (const Node* neighbour : {static_cast<const Node*>(marker), stock}) {
-      // Variables are where the marker is.
-      if (neighbour == stock && twin->op->is_stateful()) break;
-      if (!RunsOn(twin->def, DeviceOf(*neighbour))) continue;
+      if (!RunsOn(twin->def, DeviceOf(*neighbour)) ||
+          !HasItsVariablesOn(*marker, neighbour->assigned_device_name())) {
+        continue;
+      }
       const absl::StatusOr<Node*> added =
           AddTwin(twin->def, *marker, results, *neighbour);
       if (!added.ok()) return added.status();

@@ -131,3 +131,18 @@ def test_a_keras_file_keeps_its_optimizer():
         assert type(model.optimizer).__module__ == "tf_onehot.optimizers"
         model.train_on_batch(x, {"y": np.ones((len(x), 1))})
         np.testing.assert_allclose(np.ravel(model.weights[0]), facts["after a step"], rtol=1e-5)
+
+
+def test_a_saved_step_takes_variables_on_another_device_than_it_was_saved_for():
+    script = """
+        import tensorflow as tf
+        (cpu,), one = tf.config.list_physical_devices("CPU"), tf.config.LogicalDeviceConfiguration()
+        tf.config.set_logical_device_configuration(cpu, [one, one])
+        from tests.runtime.test_stored_formats import FIXTURES, STORED, arrays, check
+
+        name = "format_3/step"
+        with tf.device("CPU:1"):
+            step = tf.saved_model.load(FIXTURES / name).signatures["serving_default"]
+        check(step(**tf.nest.map_structure(tf.constant, arrays(STORED[name]["inputs"]))), name)
+    """
+    run_python(script)
