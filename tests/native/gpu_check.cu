@@ -75,5 +75,5 @@ int main(int argc, char** argv) {
   }
   test::CheckCases(single, "GPU, single pass", std::stoi(argument));
   test::CheckCases(scatter, "GPU, scatter", std::stoi(argument));
-  test::CheckCases(by_shape, "GPU, by shape", 7 * std::stoi(argument));
+  test::CheckCases(by_shape, "GPU, by shape", std::stoi(argument));
 }

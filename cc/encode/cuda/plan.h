@@ -10,13 +10,13 @@
 
 namespace tf_onehot::cuda {
 
-// These three come from arithmetic, and have not been measured on a GPU.
-// A scattered store moves a 32-byte sector twice: 3% on top of this much fill.
-constexpr int64_t kScatterBytesPerId = 2048;
-// `FindInBlocks` loads an id for each lane, so scatter overtakes it sooner.
-constexpr int64_t kScatterBytesPerStridedId = 256;
-// Below this a second launch takes longer than the writing.
-constexpr int64_t kTwoLaunchBytes = 4 << 20;
+// These are near where a fill and a scatter overtook one pass, on an H200.
+constexpr int64_t kScatterBytesPerId = 1024;
+// `FindInColumns` searches, and `FindInBlocks` loads an id for each lane.
+constexpr int64_t kScatterBytesPerColumnId = 32;
+constexpr int64_t kScatterBytesPerStridedId = 80;
+// Below this a second launch costs more than it saves.
+constexpr int64_t kTwoLaunchBytes = 32 << 20;
 
 enum class Method { kByShape, kSinglePass, kScatter };
 
@@ -50,9 +50,11 @@ void Enqueue(Queue& queue, const OneHotJob& job,
     // A warp's stores coalesce only if a plane has a vector for each thread.
     const bool planes = output.aligned() && job.suffix % kLanes == 0 &&
                         job.suffix >= kWarpThreads * kLanes;
+    const int64_t bytes_per_id = job.suffix == 1 ? kScatterBytesPerId
+                                 : planes        ? INT64_MAX
+                                                 : kScatterBytesPerStridedId;
     if (Scatters(method, num_ids * job.depth * job.size, num_ids,
-                 planes || job.suffix == 1 ? kScatterBytesPerId
-                                           : kScatterBytesPerStridedId)) {
+                 bytes_per_id)) {
       // No byte fill: the off value may be -0.0, and the host cannot see it.
       RunPass(queue, output, FindNothing{});
       RunScatter(queue, output, num_ids,
@@ -78,7 +80,7 @@ void Enqueue(Queue& queue, const ColumnsJob& job,
                                          job.type);
     const int64_t bytes = job.rows * job.width * sizeof(word);
     const int64_t num_ids = job.rows * job.columns;
-    if (Scatters(method, bytes, num_ids, kScatterBytesPerId)) {
+    if (Scatters(method, bytes, num_ids, kScatterBytesPerColumnId)) {
       queue.Zero(job.out, bytes);
       RunScatter(queue, output, num_ids,
                  LocateInColumns{job.ids, job.starts, job.width,
