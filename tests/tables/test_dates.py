@@ -69,7 +69,8 @@ HOLDERS = {
     "pandas": STAMPS,
     "nanoseconds": STAMPS.astype("datetime64[ns]"),
     "a fraction before 1970": STAMPS + pd.Timedelta(milliseconds=600),
-    "pandas on Arrow": STAMPS.astype(pd.ArrowDtype(pa.timestamp("us"))),
+    # pandas 3.0.6 overwrites the NaT in what it converts.
+    "pandas on Arrow": STAMPS.copy().astype(pd.ArrowDtype(pa.timestamp("us"))),
     "Categorical": STAMPS.astype("category"),
     "DatetimeIndex": pd.DatetimeIndex(STAMPS),
     "polars": pl.Series(OBJECTS),

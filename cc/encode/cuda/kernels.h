@@ -213,7 +213,7 @@ struct FindInColumns {
 template <typename Word>
 struct Planes {
   static constexpr int kLanes = Vectors<Word>::kLanes;
-  // Fewer than on CPU, to make more items. Not yet measured on a GPU.
+  // Fewer than on CPU, to make more items. No other size has been timed.
   static constexpr int kSlab = 32;
 
   Vectors<Word> output;
