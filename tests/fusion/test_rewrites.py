@@ -4,13 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tests.fusion.support import (
-    compare,
-    fusion,
-    trace,
-    whole_numbers,
-    without_markers,
-)
+from tests.fusion.support import compare, fusion, trace, whole_numbers, without_markers
 from tests.support import FLOATS, ID_TYPES, assert_same, counting, crossed, run_python
 from tests.table import as_ragged
 from tf_onehot import multi_hot, one_hot, one_hot_columns

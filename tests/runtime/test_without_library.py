@@ -66,5 +66,6 @@ def test_results_are_the_same_and_what_is_saved_there_runs_our_kernels_here(tmp_
 
 def test_the_self_check_says_that_there_is_none():
     report = shell(sys.executable, "-m", "tf_onehot", env=environment(TF_ONEHOT_KERNELS="0"))
-    assert re.search("library: +none, so TensorFlow's .* because TF_ONEHOT_KERNELS is 0", report)
+    absence = "library: +none, so TensorFlow's kernels run, because TF_ONEHOT_KERNELS is 0"
+    assert re.search(absence, report)
     assert re.search(r"result on CPU, eager: +ok\nresult on CPU, graph: +ok", report)
