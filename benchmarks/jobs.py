@@ -17,7 +17,7 @@ import tensorflow as tf
 
 from .job_cases import JOBS, KERAS, ON_ONE_HOT, OURS, UNFUSED, build
 from .job_plot import plot
-from .timing import DEVICE, HAS_GPU, Call, check_agree, memory, print_table, wait_for_device
+from .timing import DEVICE, Call, check_agree, memory, print_table, wait_for_device
 
 PLOT = Path("build/jobs.png")
 _WITH_HEADS = ["language model", "masked tokens"]
@@ -52,8 +52,7 @@ def _first_step(model: keras.Model, batches: tf.data.Dataset) -> tuple[Call, np.
 def _train(name: str, xla: bool) -> dict[str, float]:
     ways = {way: build(name, way, xla) for way in JOBS[name][1]}
     firsts = {way: _first_step(*built) for way, built in ways.items()}
-    # A GPU may round a product's factors to TensorFloat-32.
-    check_agree({way: logs for way, (logs, _) in firsts.items()}, 1e-2 if HAS_GPU else 1e-3)
+    check_agree({way: logs for way, (logs, _) in firsts.items()}, 1e-3)
     for way, (_, moves) in firsts.items():
         if np.sum(moves != firsts[OURS][1]) >= np.count_nonzero(moves) / 20:
             raise SystemExit(f"{name}: {way} and ours take different steps")
