@@ -175,3 +175,13 @@ def run_python(script, *args, has_package=True, fails=False, **variables):
     """Runs `script` in a process of its own, outside the checkout."""
     env = environment(has_package, **variables)
     return shell(*python_command(script, *args), cwd="/", env=env, fails=fails)
+
+
+def run_on_two_cpus(script, *args):
+    """Runs `script` with the devices CPU:0 and CPU:1, which only a new process can be given."""
+    setup = """
+        import tensorflow as tf
+        (cpu,), one = tf.config.list_physical_devices("CPU"), tf.config.LogicalDeviceConfiguration()
+        tf.config.set_logical_device_configuration(cpu, [one, one])
+    """
+    return run_python(textwrap.dedent(setup) + textwrap.dedent(script), *args)

@@ -4,7 +4,7 @@ import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support import VALUE_TYPES, assert_same, name_of, run, run_python
+from tests.support import VALUE_TYPES, assert_same, name_of, run, run_on_two_cpus
 from tf_onehot import ones
 
 QUANTIZED = [tf.qint8, tf.quint8, tf.qint16, tf.quint16, tf.qint32]
@@ -77,12 +77,9 @@ def test_a_graph_holds_only_a_scalar_and_a_fill():
 
 
 def test_layout_is_handed_to_the_fill_and_one_hot_takes_the_dtensor():
-    run_python("""
+    run_on_two_cpus("""
         import tensorflow as tf, tf_onehot
         from tensorflow.experimental import dtensor
-        cpu = tf.config.list_physical_devices("CPU")[0]
-        halves = [tf.config.LogicalDeviceConfiguration()] * 2
-        tf.config.set_logical_device_configuration(cpu, halves)
         mesh = dtensor.create_mesh([("x", 2)], device_type="CPU")
         layout = dtensor.Layout(["x", dtensor.UNSHARDED], mesh)
         result = tf_onehot.ones([4, 3], layout=layout)

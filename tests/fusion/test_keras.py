@@ -9,7 +9,7 @@ import tensorflow as tf
 from keras import layers
 
 from tests.fusion.support import fusion, watching
-from tests.support import counting, crossed, run_python
+from tests.support import counting, crossed, run_on_two_cpus
 from tf_onehot import explain
 from tf_onehot.layers import CategoryEncoding, OneHot, OneHotColumns
 
@@ -151,11 +151,7 @@ def test_steps_per_execution(name):
 
 
 def test_mirrored_strategy():
-    run_python("""
-        import tensorflow as tf
-        cpu = tf.config.list_physical_devices("CPU")[0]
-        halves = [tf.config.LogicalDeviceConfiguration()] * 2
-        tf.config.set_logical_device_configuration(cpu, halves)
+    run_on_two_cpus("""
         from tests.fusion.test_keras import check
         with tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]).scope():
             check("with numbers", replicas=2)

@@ -10,7 +10,7 @@ import tensorflow as tf
 from keras import layers
 from tensorflow.python.eager import context
 
-from tests.support import counting, needs_library, run_python
+from tests.support import counting, needs_library, run_on_two_cpus
 from tf_onehot import metrics
 from tf_onehot._args.inputs import with_mask
 from tf_onehot._loss import blocks
@@ -307,9 +307,6 @@ def test_other_logits_give_one_warning_and_the_unfused_loss(after, options, mess
 def test_two_replicas_take_the_step_of_one_device():
     script = """
         import numpy as np, tensorflow as tf
-        (cpu,) = tf.config.list_physical_devices("CPU")
-        halves = [tf.config.LogicalDeviceConfiguration()] * 2
-        tf.config.set_logical_device_configuration(cpu, halves)
         import keras, warnings
         from tests.losses.test_fused import IDS, NEXT, language_model
         warnings.filterwarnings("error", "`fuse=True`")
@@ -324,4 +321,4 @@ def test_two_replicas_take_the_step_of_one_device():
             np.testing.assert_allclose(*pair, 0, 1e-5)
         print("the same")
     """
-    assert "the same" in run_python(script)
+    assert "the same" in run_on_two_cpus(script)

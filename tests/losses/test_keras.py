@@ -18,7 +18,7 @@ from tests.losses.support import (
     spoil,
     with_gradient,
 )
-from tests.support import counting, every_mode, name_of, needs_library, run_python
+from tests.support import counting, every_mode, name_of, needs_library, run_on_two_cpus
 from tf_onehot import losses, metrics
 from tf_onehot.losses import SparseCategoricalCrossentropy, SparseDice
 
@@ -214,11 +214,7 @@ def test_an_embeddings_mask_leaves_padding_out_of_a_function_too():
 
 @needs_library
 def test_mirrored_strategy():
-    run_python("""
-        import tensorflow as tf
-        cpu = tf.config.list_physical_devices("CPU")[0]
-        halves = [tf.config.LogicalDeviceConfiguration()] * 2
-        tf.config.set_logical_device_configuration(cpu, halves)
+    run_on_two_cpus("""
         from tests.losses.test_keras import *
         strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
         for loss in (

@@ -9,7 +9,7 @@ from sklearn.metrics import f1_score, jaccard_score
 from tests.losses.support import sample
 from tests.metrics.support import assert_figures, expected, make_all
 from tests.runtime.test_gradients import executed
-from tests.support import crossed, needs_library, run_python
+from tests.support import crossed, needs_library, run_on_two_cpus
 from tf_onehot.losses import SparseCategoricalCrossentropy, SparseDiceCrossentropy
 from tf_onehot.metrics import F1Score, IoU, Perplexity, SparseCategoricalAccuracy
 
@@ -45,11 +45,7 @@ def test_fit_and_evaluate_give_the_figure_for_all_positions(activation, jit):
 
 
 def test_mirrored_strategy_equals_one_device():
-    run_python("""
-        import tensorflow as tf
-        cpu = tf.config.list_physical_devices("CPU")[0]
-        halves = [tf.config.LogicalDeviceConfiguration()] * 2
-        tf.config.set_logical_device_configuration(cpu, halves)
+    run_on_two_cpus("""
         from tests.metrics.test_keras import check_fit_and_evaluate
         with tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]).scope():
             check_fit_and_evaluate(weighted=True)

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from tests.fusion.support import fusion
 from tests.optimizers.support import KINDS, assert_close, lazy_and_reference
-from tests.support import HAS_LIBRARY, assert_same, counting, crossed, run_python
+from tests.support import HAS_LIBRARY, assert_same, counting, crossed, run_on_two_cpus
 from tf_onehot import layers
 from tf_onehot.optimizers import LazyAdam
 
@@ -110,11 +110,7 @@ def test_a_table_with_numbers_gains():
 
 
 def test_on_two_devices_the_rows_are_summed_before_they_are_judged():
-    run_python("""
-        import tensorflow as tf
-        (cpu,) = tf.config.list_physical_devices("CPU")
-        halves = [tf.config.LogicalDeviceConfiguration()] * 2
-        tf.config.set_logical_device_configuration(cpu, halves)
+    run_on_two_cpus("""
         from tests.optimizers.test_models import *
         strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
         for first in ("fused", "Embedding"):

@@ -13,7 +13,14 @@ import tensorflow as tf
 
 import tf_onehot
 from tests import reference
-from tests.support import assert_same, environment, our_kernel, python_command, run_python
+from tests.support import (
+    assert_same,
+    environment,
+    our_kernel,
+    python_command,
+    run_on_two_cpus,
+    run_python,
+)
 
 IDS = np.random.default_rng(0).integers(-1, 6, size=(32, 3), dtype=np.int32)
 
@@ -80,9 +87,6 @@ def background(script, *args, has_package=True, **variables):
 def test_mirrored_strategy_on_two_devices(single, tmp_path):
     script = """
         import sys, numpy as np, tensorflow as tf
-        cpu = tf.config.list_physical_devices("CPU")[0]
-        halves = [tf.config.LogicalDeviceConfiguration()] * 2
-        tf.config.set_logical_device_configuration(cpu, halves)
         from tests.runtime.test_distributed import IDS, encode, our_kernel, train
         strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
         np.save(sys.argv[1], train(strategy))
@@ -90,7 +94,7 @@ def test_mirrored_strategy_on_two_devices(single, tmp_path):
             results = strategy.run(lambda: encode(tf.constant(IDS))).values
         assert [result.device[-5:] for result in results] == ["CPU:0", "CPU:1"]
     """
-    run_python(script, tmp_path / "weights.npy")
+    run_on_two_cpus(script, tmp_path / "weights.npy")
     np.testing.assert_allclose(np.load(tmp_path / "weights.npy"), single, rtol=1e-5)
 
 

@@ -13,7 +13,7 @@ import pytest
 import tensorflow as tf
 
 from tests.losses import support
-from tests.support import HAS_LIBRARY, ROOT, assert_same, counting, run_python
+from tests.support import HAS_LIBRARY, ROOT, assert_same, counting, run_on_two_cpus, run_python
 
 FIXTURES = ROOT / "tests/fixtures"
 STORED = {
@@ -134,15 +134,19 @@ def test_a_keras_file_keeps_its_optimizer():
 
 
 def test_a_saved_step_takes_variables_on_another_device_than_it_was_saved_for():
-    script = """
-        import tensorflow as tf
-        (cpu,), one = tf.config.list_physical_devices("CPU"), tf.config.LogicalDeviceConfiguration()
-        tf.config.set_logical_device_configuration(cpu, [one, one])
-        from tests.runtime.test_stored_formats import FIXTURES, STORED, arrays, check
+    run_on_two_cpus("""
+        from tests.runtime.test_stored_formats import *
 
         name = "format_3/step"
-        with tf.device("CPU:1"):
-            step = tf.saved_model.load(FIXTURES / name).signatures["serving_default"]
-        check(step(**tf.nest.map_structure(tf.constant, arrays(STORED[name]["inputs"]))), name)
-    """
-    run_python(script)
+        inputs = tf.nest.map_structure(tf.constant, arrays(STORED[name]["inputs"]))
+        for is_in_a_body in (False, True):
+            with tf.device("CPU:1"):
+                loaded = tf.saved_model.load(FIXTURES / name)
+            step = loaded.signatures["serving_default"]
+            data = tf.data.Dataset.from_tensors(inputs).map(lambda x: step(**x))
+            with counting() as ran:
+                check(next(iter(data)) if is_in_a_body else step(**inputs), name)
+            # A body is placed after our pass, so there our op goes to its variables.
+            ours = {"RowGradient": 1, "UpdateRows": 1} if is_in_a_body else {"RowGradient": 1}
+            assert ran == (ours if HAS_LIBRARY else {}), ran
+    """)
