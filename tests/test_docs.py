@@ -9,6 +9,7 @@ import pytest
 import tensorflow as tf
 
 import tf_onehot
+from tf_onehot._table import scan
 
 from .support import HAS_LIBRARY, ROOT
 
@@ -33,6 +34,12 @@ else:
     del PUBLIC["raw_ops"], PUBLIC["kernel_runs"], EXAMPLES["raw_ops"]
 _METHODS = "adapt as_dataset as_tensors decode get_feature_columns get_feature_names get_inputs"
 PUBLIC |= {name: getattr(tf_onehot.layers.OneHotTable, name) for name in _METHODS.split()}
+
+
+@pytest.fixture(autouse=True)
+def no_progress_bar(monkeypatch):
+    """A slow `adapt` prints a bar, so an example's output would depend on the machine's speed."""
+    monkeypatch.setattr(scan, "_QUIET_SECONDS", float("inf"))
 
 
 @tf.autograph.experimental.do_not_convert  # AutoGraph fails on a function that doctest defines.
