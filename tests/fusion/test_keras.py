@@ -152,6 +152,7 @@ def test_steps_per_execution(name):
 
 def test_mirrored_strategy():
     run_on_two_cpus("""
+        import tensorflow as tf
         from tests.fusion.test_keras import check
         with tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]).scope():
             check("with numbers", replicas=2)

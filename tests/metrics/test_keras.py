@@ -46,6 +46,7 @@ def test_fit_and_evaluate_give_the_figure_for_all_positions(activation, jit):
 
 def test_mirrored_strategy_equals_one_device():
     run_on_two_cpus("""
+        import tensorflow as tf
         from tests.metrics.test_keras import check_fit_and_evaluate
         with tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]).scope():
             check_fit_and_evaluate(weighted=True)
